@@ -1,0 +1,31 @@
+//! The `.wavesmith` section, which lets a saved code object describe itself.
+
+use serde::{Deserialize, Serialize};
+
+use super::Elf;
+use super::append::Appender;
+use crate::{Error, Stage};
+
+const SECTION: &str = ".wavesmith";
+
+/// The launch data that no AMDGPU ABI records in full, as JSON. Loaders skip the section.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub stages: Vec<Stage>,
+    /// The layout values that the code uses.
+    pub reads: Vec<String>,
+}
+
+impl Summary {
+    pub fn append_to(&self, file: &mut Vec<u8>) -> Result<(), Error> {
+        let json = serde_json::to_vec(self).map_err(Error::internal)?;
+        let mut appender = Appender::open(file)?;
+        appender.add(SECTION, object::elf::SHT_PROGBITS, &json);
+        appender.finish();
+        Ok(())
+    }
+
+    pub fn read(elf: &Elf<'_>) -> Option<Self> {
+        serde_json::from_slice(elf.section(SECTION)?.1).ok()
+    }
+}
