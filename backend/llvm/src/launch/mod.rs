@@ -1,0 +1,101 @@
+//! Turns LLVM's object file into a code object: links what can be linked, and gathers each stage's
+//! launch data.
+
+mod registers;
+
+use std::collections::HashMap;
+
+use wavesmith_core::elf::{self, Elf, Summary, Symbol};
+use wavesmith_core::{Abi, CodeObject, Error, Relocation, RelocationTarget, Stage};
+
+use crate::ffi::Emitted;
+use crate::prepare::EntryPoint;
+use crate::target::Triple;
+
+pub fn finish(
+    emitted: Emitted,
+    triple: Triple,
+    entry_points: &[EntryPoint],
+    reads: Vec<String>,
+) -> Result<CodeObject, Error> {
+    let Emitted { bytes: mut file, resources } = emitted;
+    let object = Elf::parse(&file)?;
+    let gpu = object.gpu().ok_or_else(|| Error::internal("the code object names no known GPU"))?;
+    let symbols: HashMap<_, _> = object.symbols().map(|symbol| (symbol.name, symbol)).collect();
+    let stages = entry_points.iter().map(|entry_point| {
+        let name = &entry_point.name;
+        let found = symbols.get(name.as_bytes()).zip(resources.get(name));
+        let (symbol, counts) =
+            found.ok_or_else(|| Error::unsupported(format!("LLVM made no code for `{name}`")))?;
+        let mut stage = measure(entry_point, symbol, counts)?;
+        registers::read(&mut stage, &object, &file, triple, &symbols)?;
+        Ok(stage)
+    });
+    let summary = Summary { stages: stages.collect::<Result<_, Error>>()?, reads };
+
+    elf::resolve(&mut file, inside_the_image)?;
+    if triple.abi() == Abi::Hsa {
+        elf::make_shared_object(&mut file)?;
+    }
+    summary.append_to(&mut file)?;
+    let object = Elf::parse(&file)?;
+    Ok(CodeObject {
+        gpu,
+        abi: triple.abi(),
+        image_size: object.image_size(),
+        image_alignment: object.image_alignment(),
+        relocations: elf::relocations(&object)?,
+        stages: summary.stages,
+        reads: summary.reads,
+        address32_hi: None,
+        listing: None,
+        elf: file,
+    })
+}
+
+/// The distance between two places in the image is the same wherever it is loaded.
+fn inside_the_image(relocation: &Relocation) -> Option<u64> {
+    match relocation.target {
+        RelocationTarget::Image { offset } if relocation.kind.is_pc_relative() => Some(offset),
+        _ => None,
+    }
+}
+
+fn measure(
+    entry_point: &EntryPoint,
+    symbol: &Symbol<'_>,
+    counts: &HashMap<String, String>,
+) -> Result<Stage, Error> {
+    // LLVM then reports a guess, and code that outgrows its scratch faults or corrupts memory.
+    let unbounded = || {
+        Error::unsupported(format!(
+            "the stack and registers of `{}` have no known bound: it has recursion, an alloca of \
+             variable size, or a call that is indirect or leaves the module",
+            entry_point.name
+        ))
+    };
+    if counts.get("DynamicStack").is_some_and(|answer| answer != "False") {
+        return Err(unbounded());
+    }
+    let count = |key| counts.get(key).and_then(|count| count.parse().ok()).ok_or_else(unbounded);
+    Ok(Stage {
+        kind: entry_point.kind,
+        entry_point: entry_point.name.clone(),
+        entry_offset: symbol.offset,
+        code_size: symbol.size as u32,
+        instructions: count("Instructions")?,
+        wave_size: entry_point.wave_size,
+        vgprs: count("NumVGPR")?,
+        sgprs: count("NumSGPR")?,
+        spilled_vgprs: count("VGPRSpill")?,
+        spilled_sgprs: count("SGPRSpill")?,
+        lds_size: count("BytesLDS")?,
+        scratch_size: count("ScratchSize")?,
+        waves_per_simd: count("Occupancy")?,
+        rsrc1: 0,
+        rsrc2: 0,
+        rsrc3: 0,
+        registers: Vec::new(),
+        kernel: None,
+    })
+}

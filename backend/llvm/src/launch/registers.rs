@@ -1,0 +1,122 @@
+//! Reads a stage's hardware registers from wherever its ABI keeps them.
+
+use std::collections::HashMap;
+
+use wavesmith_core::elf::{Elf, Symbol};
+use wavesmith_core::{Error, Kernel, Stage, StageKind};
+
+use crate::target::Triple;
+
+type Registers = Vec<(u32, u32)>;
+
+const COMPUTE_PGM_RSRC1: u32 = 0xb848;
+const COMPUTE_PGM_RSRC2: u32 = 0xb84c;
+const COMPUTE_PGM_RSRC3: u32 = 0xb8a0;
+
+/// `.AMDGPU.config` ends each function with two made-up registers that count its spills.
+const CONFIG_SPILLED_SGPRS: u32 = 4;
+const CONFIG_SPILLED_VGPRS: u32 = 8;
+
+const NT_AMD_PAL_METADATA: u32 = 12;
+const NT_AMDGPU_METADATA: u32 = 32;
+
+/// The size of `amd_kernel_code_t`, which Mesa's kernels start with.
+const KERNEL_HEADER_SIZE: u32 = 256;
+
+pub fn read(
+    stage: &mut Stage,
+    elf: &Elf<'_>,
+    file: &[u8],
+    triple: Triple,
+    symbols: &HashMap<&[u8], Symbol<'_>>,
+) -> Result<(), Error> {
+    let missing = || Error::internal(format!("no registers for `{}`", stage.entry_point));
+    let word = |offset: u64| file.get(offset as usize..).and_then(|rest| words(rest).next());
+    match triple {
+        Triple::Pal => stage.registers = pal_registers(elf)?,
+        Triple::Hsa => {
+            let descriptor = symbols.get(format!("{}.kd", stage.entry_point).as_bytes());
+            let descriptor_offset = descriptor.ok_or_else(missing)?.offset;
+            let field = |offset| word(descriptor_offset + offset).ok_or_else(missing);
+            let (code_properties, kernarg_size) = (field(56)? & 0xffff, field(8)?);
+            stage.registers = vec![
+                (COMPUTE_PGM_RSRC1, field(48)?),
+                (COMPUTE_PGM_RSRC2, field(52)?),
+                (COMPUTE_PGM_RSRC3, field(44)?),
+            ];
+            stage.kernel = Some(Kernel { descriptor_offset, code_properties, kernarg_size });
+        }
+        Triple::Mesa | Triple::Bare => {
+            stage.registers = config_registers(elf, stage.entry_offset).ok_or_else(missing)?;
+            if triple == Triple::Mesa && stage.kind == StageKind::Kernel {
+                let descriptor_offset = stage.entry_offset;
+                let field = |offset| word(descriptor_offset + offset).ok_or_else(missing);
+                let (code_properties, kernarg_size) = (field(56)? & 0xffff, field(72)?);
+                stage.kernel = Some(Kernel { descriptor_offset, code_properties, kernarg_size });
+                stage.entry_offset += u64::from(KERNEL_HEADER_SIZE);
+                stage.code_size -= KERNEL_HEADER_SIZE;
+            }
+        }
+    }
+    let value = |address| stage.registers.iter().find(|(at, _)| *at == address).map_or(0, |r| r.1);
+    [stage.rsrc1, stage.rsrc2, stage.rsrc3] = rsrc_addresses(stage.kind).map(value);
+    Ok(())
+}
+
+fn rsrc_addresses(kind: StageKind) -> [u32; 3] {
+    let block = match kind {
+        StageKind::Ps => 0xb000,
+        StageKind::Vs => 0xb100,
+        StageKind::Gs => 0xb200,
+        StageKind::Es => 0xb300,
+        StageKind::Hs => 0xb400,
+        StageKind::Ls => 0xb500,
+        StageKind::Cs | StageKind::Kernel => {
+            return [COMPUTE_PGM_RSRC1, COMPUTE_PGM_RSRC2, COMPUTE_PGM_RSRC3];
+        }
+    };
+    [block + 0x28, block + 0x2c, block + if kind == StageKind::Vs { 0x18 } else { 0x1c }]
+}
+
+fn words(bytes: &[u8]) -> impl Iterator<Item = u32> {
+    bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes)
+}
+
+fn pairs(bytes: &[u8]) -> Registers {
+    words(bytes).step_by(2).zip(words(bytes).skip(1).step_by(2)).collect()
+}
+
+/// The section has one run of registers for each function, in the order of their code.
+fn config_registers(elf: &Elf<'_>, entry_offset: u64) -> Option<Registers> {
+    let mut functions: Vec<_> = elf.symbols().filter(|s| s.is_function).map(|s| s.offset).collect();
+    functions.sort_unstable();
+    functions.dedup();
+    let all = pairs(elf.section(".AMDGPU.config")?.1);
+    let runs: Vec<_> =
+        all.split_inclusive(|(address, _)| *address == CONFIG_SPILLED_VGPRS).collect();
+    let index =
+        functions.binary_search(&entry_offset).ok().filter(|_| runs.len() == functions.len())?;
+    let is_real =
+        |(address, _): &(u32, u32)| ![CONFIG_SPILLED_SGPRS, CONFIG_SPILLED_VGPRS].contains(address);
+    Some(runs[index].iter().copied().filter(is_real).collect())
+}
+
+/// PAL keeps one list for the whole pipeline, by dword address.
+fn pal_registers(elf: &Elf<'_>) -> Result<Registers, Error> {
+    const FIRST_MADE_UP_REGISTER: u32 = 0x1000_0000;
+    let from_msgpack = |mut note: &[u8]| -> Option<Registers> {
+        let metadata = rmpv::decode::read_value(&mut note).ok()?;
+        let number = |value: &rmpv::Value| value.as_u64().map(|value| value as u32);
+        let entries = metadata["amdpal.pipelines"][0][".registers"].as_map()?;
+        entries.iter().map(|(address, value)| number(address).zip(number(value))).collect()
+    };
+    let registers = match elf.note("AMDGPU", NT_AMDGPU_METADATA) {
+        Some(note) => from_msgpack(note),
+        None => elf.note("AMD", NT_AMD_PAL_METADATA).map(pairs),
+    };
+    let registers = registers.filter(|list| !list.is_empty()).ok_or_else(|| {
+        Error::unsupported("PAL metadata of version 3 has no register values; use version 2")
+    })?;
+    let real = registers.into_iter().filter(|(address, _)| *address < FIRST_MADE_UP_REGISTER);
+    Ok(real.map(|(address, value)| (address * 4, value)).collect())
+}

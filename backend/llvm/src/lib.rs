@@ -1,0 +1,63 @@
+//! Compiles LLVM IR to AMDGPU code objects with LLVM 22.
+//!
+//! LLVM can crash, hang or abort on its input, so this crate belongs in a worker process. It adds
+//! what stock LLVM lacks: a refusal wherever LLVM would go on silently, and code that is right in
+//! every lane.
+
+mod ffi;
+mod launch;
+mod prepare;
+mod source;
+mod target;
+
+use wavesmith_core::{Error, Job, Outcome};
+
+use ffi::{Context, Format};
+use target::Machines;
+
+/// Mesa's pipeline. Drivers optimise before they reach LLVM, so more would only cost time.
+const OPTIMIZATIONS: &str =
+    "always-inline,function(sroa<modify-cfg>,loop-mssa(licm),simplifycfg,early-cse<memssa>)";
+
+pub struct Llvm {
+    machines: Machines,
+}
+
+impl Llvm {
+    /// Sets LLVM up for this process. `give_up` gets the errors that LLVM cannot return from.
+    pub fn start(give_up: fn(Error) -> !) -> Self {
+        ffi::initialize(ffi::Hooks {
+            give_up,
+            before_selection: prepare::guard_divergent_operands,
+        });
+        Self { machines: Machines::default() }
+    }
+
+    pub fn compile(&mut self, job: &Job<'_>) -> Result<Outcome, Error> {
+        // A context never frees its types and constants, so each module gets its own.
+        let context = Context::new();
+        let module = source::parse(&context, job.source)?;
+        let triple = target::choose_triple(&module)?;
+        module.verify()?;
+        let machine = self.machines.get(triple, job.options.gpu);
+
+        let survey = prepare::survey(&module)?;
+        let needed = survey.needed_values(&job.options);
+        if needed.iter().any(|name| !job.values.contains_key(name)) {
+            return Ok(Outcome::Reads(needed));
+        }
+        let entry_points = prepare::bind_target(&module, triple, machine, &job.options)?;
+        let address32_hi = survey.bind_layout(&module, &job.values);
+        machine.optimize(&module);
+        if survey.uses_constant32 {
+            prepare::widen_constant32(&module)?;
+        }
+
+        let listing = job.options.listing.then(|| machine.emit(&module.clone(), Format::Assembly));
+        let object = machine.emit(&module, Format::Object);
+        let mut code = launch::finish(object, triple, &entry_points, survey.reads())?;
+        code.address32_hi = address32_hi;
+        code.listing = listing.map(|text| String::from_utf8_lossy(&text.bytes).into_owned());
+        Ok(Outcome::Code(code))
+    }
+}
