@@ -1,0 +1,55 @@
+//! Rules that work out offsets from a plain list of bindings.
+
+use serde::de::{Deserialize, Deserializer};
+use wavesmith_proto::v1::{Binding, DescriptorKind};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Preset {
+    /// In binding order, each descriptor at the hardware's size and a multiple of 16 bytes.
+    Packed,
+    /// As RADV 25.0 lays out a set with no YCbCr samplers.
+    Radv25,
+}
+
+impl<'de> Deserialize<'de> for Preset {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let known = [("packed", Self::Packed), ("radv-25.0", Self::Radv25)];
+        let known = known.into_iter().map(|(name, preset)| (name.to_owned(), preset));
+        super::spelling::choose("preset", &String::deserialize(deserializer)?, known)
+    }
+}
+
+impl Preset {
+    /// Returns `None` if the set would not fit in 32-bit offsets.
+    pub fn place(self, bindings: &mut [Binding]) -> Option<()> {
+        bindings.sort_by_key(|binding| binding.binding);
+        // RADV groups by alignment, and keeps the last binding last: its count may be variable.
+        let last = bindings.last().map(|binding| self.alignment(binding));
+        bindings.sort_by_key(|binding| Some(self.alignment(binding)) == last);
+        let mut end = 0u32;
+        for binding in bindings {
+            if self == Self::Radv25 {
+                // A sampled image is followed by its FMASK descriptor.
+                (binding.stride, binding.sampler_offset) = match binding.kind() {
+                    DescriptorKind::SampledImage | DescriptorKind::InputAttachment => (64, 0),
+                    DescriptorKind::CombinedImageSampler => (96, 80),
+                    _ => (0, 0),
+                };
+            }
+            binding.stride =
+                binding.stride.max(binding.element_size().checked_next_multiple_of(16)?);
+            binding.offset = end.checked_next_multiple_of(self.alignment(binding))?;
+            end = binding.offset.checked_add(binding.stride.checked_mul(binding.elements())?)?;
+        }
+        Some(())
+    }
+
+    fn alignment(self, binding: &Binding) -> u32 {
+        use DescriptorKind::*;
+        let is_image = matches!(
+            binding.kind(),
+            SampledImage | StorageImage | InputAttachment | CombinedImageSampler
+        );
+        if self == Self::Radv25 && is_image { 32 } else { 16 }
+    }
+}

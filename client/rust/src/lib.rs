@@ -1,0 +1,27 @@
+//! The Rust client of the Wavesmith shader compile service.
+//!
+//! ```no_run
+//! use wavesmith_client::{Config, blocking::Client, v1};
+//!
+//! let client = Client::new(Config::from_env()?)?;
+//! let reply = client.compile(v1::CompileRequest {
+//!     source: std::fs::read("shader.bc")?.into(),
+//!     options: Some(v1::Options { gpu: "navi21".into(), ..Default::default() }),
+//!     ..Default::default()
+//! })?;
+//! std::fs::write("shader.elf", reply.code.unwrap_or_default().elf)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod blocking;
+mod client;
+mod config;
+pub mod layout_file;
+mod retry;
+mod text_file;
+
+pub use client::{Client, Found, query_for};
+pub use config::{Config, Tls};
+pub use text_file::read_text;
+pub use wavesmith_core::{Cause, Error, Position};
+pub use wavesmith_proto::{Address, shader_digest, v1};

@@ -1,0 +1,83 @@
+//! Repeats a call while the service is unavailable. Work is content-addressed, so that is safe.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+use tonic::{Code, Status};
+use wavesmith_core::{Cause, Error};
+use wavesmith_proto::{API_VERSION, API_VERSION_HEADER, error_from_status, retry_delay};
+
+use crate::Config;
+use crate::config::describe;
+
+const FIRST_DELAY: Duration = Duration::from_millis(10);
+const LONGEST_DELAY: Duration = Duration::from_secs(2);
+
+/// Why one attempt failed.
+pub enum Failure {
+    Status(Status),
+    BadReply(Error),
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        Self::Status(status)
+    }
+}
+
+pub async fn with_retries<T, Attempt>(
+    config: &Config,
+    deadline: Instant,
+    mut attempt: impl FnMut() -> Attempt,
+) -> Result<T, Error>
+where
+    Attempt: Future<Output = Result<T, Failure>>,
+{
+    let (mut retries_left, mut delay) = (config.retries, FIRST_DELAY);
+    loop {
+        let (error, asked_delay) = match timeout_at(deadline, attempt()).await {
+            Ok(Ok(reply)) => return Ok(reply),
+            Ok(Err(Failure::BadReply(error))) => (error, None),
+            Ok(Err(Failure::Status(status))) if Instant::now() < deadline => {
+                (explain(&status, config), retry_delay(&status))
+            }
+            _ => {
+                let (address, timeout) = (&config.address, config.timeout);
+                return Err(Error::timeout(format!("no answer from {address} within {timeout:?}")));
+            }
+        };
+        // The random part keeps clients that failed together from coming back together.
+        let pause = delay.max(asked_delay.unwrap_or_default()).mul_f64(1.0 + fastrand::f64() / 2.0);
+        if error.cause != Cause::Unavailable
+            || retries_left == 0
+            || Instant::now() + pause >= deadline
+        {
+            return Err(error);
+        }
+        sleep(pause).await;
+        retries_left -= 1;
+        delay = (delay * 2).min(LONGEST_DELAY);
+    }
+}
+
+/// A status without our details comes from the transport, a proxy or another kind of server.
+fn explain(status: &Status, config: &Config) -> Error {
+    error_from_status(status).unwrap_or_else(|| {
+        let address = &config.address;
+        let reason = status.source().map_or_else(|| status.message().to_owned(), describe);
+        match status.code() {
+            Code::Unimplemented => {
+                let stated =
+                    status.metadata().get(API_VERSION_HEADER).and_then(|v| v.to_str().ok());
+                Error::unsupported(format!(
+                    "this client speaks Wavesmith API {API_VERSION}, and {address} speaks {}",
+                    stated.unwrap_or("none")
+                ))
+            }
+            Code::OutOfRange => Error::too_large(format!("{address}: {reason}")),
+            Code::DeadlineExceeded => Error::timeout(format!("{address}: {reason}")),
+            _ => Error::unavailable(format!("{address}: {reason}")),
+        }
+    })
+}

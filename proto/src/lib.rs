@@ -1,0 +1,58 @@
+//! The `wavesmith.v1` gRPC API, and the rules that client and server must both follow: how a
+//! shader is digested, what makes a layout sound, and how an error crosses the wire.
+
+mod address;
+mod code_object;
+mod digest;
+mod layout;
+mod status;
+
+pub use address::Address;
+pub use code_object::SymbolAddresses;
+pub use digest::{Digest, DigestBuilder, shader_digest};
+pub use layout::MAX_LAYOUT_ENTRIES;
+pub use status::{error_from_status, retry_delay, status_from_error};
+
+/// The generated messages and services.
+#[allow(clippy::large_enum_variant, reason = "the large variant is the usual one")]
+pub mod v1 {
+    tonic::include_proto!("wavesmith.v1");
+}
+
+/// For server reflection.
+pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// The second number grows whenever the `.proto` files do.
+pub const API_VERSION: &str = "1.0";
+
+/// The request header in which a client states its [`API_VERSION`].
+pub const API_VERSION_HEADER: &str = "wavesmith-api";
+
+/// The request header that holds the shader digest in hex, for a proxy to route on.
+pub const ROUTING_HEADER: &str = "wavesmith-shader";
+
+/// The largest message that clients accept, which no server exceeds.
+pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
+
+impl v1::Origin {
+    /// The name used in JSON output and metric labels.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unspecified => "unknown",
+            Self::Miss => "miss",
+            Self::Joined => "joined",
+            Self::Memory => "memory",
+            Self::Disk => "disk",
+        }
+    }
+}
+
+impl v1::Backend {
+    /// The name used on the command line, in JSON output and in metric labels.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unspecified => "default",
+            Self::Llvm => "llvm",
+        }
+    }
+}
