@@ -1,0 +1,59 @@
+//! Finds and reads the shaders that a command line names.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use bytes::Bytes;
+use wavesmith_core::Error;
+use wavesmith_proto::MAX_MESSAGE_BYTES;
+
+const EXTENSIONS: [&str; 2] = ["ll", "bc"];
+
+/// Replaces each folder by the shaders under it, sorted. Any other path stays, even a missing one:
+/// it fails by itself when it is read.
+pub fn expand(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let before = files.len();
+        // Hidden files are editors' and archivers' litter, such as `._shader.ll`.
+        let is_shown = |entry: &walkdir::DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        };
+        for entry in
+            walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown)
+        {
+            let entry = entry?;
+            if !entry.file_type().is_dir() && has_shader_extension(entry.path()) {
+                files.push(entry.into_path());
+            }
+        }
+        ensure!(files.len() > before, "{} holds no .ll or .bc file", path.display());
+    }
+    Ok(files)
+}
+
+fn has_shader_extension(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+}
+
+pub fn read(path: &Path) -> Result<Bytes, Error> {
+    let unreadable = |error| Error::invalid(format!("cannot read the file: {error}"));
+    let too_large =
+        || Error::too_large(format!("the file is past the limit of {MAX_MESSAGE_BYTES} bytes"));
+    let file = File::open(path).map_err(unreadable)?;
+    let size = file.metadata().map_err(unreadable)?.len() as usize;
+    if size > MAX_MESSAGE_BYTES {
+        return Err(too_large());
+    }
+    // A pipe states no size.
+    let mut bytes = Vec::with_capacity(size);
+    file.take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() > MAX_MESSAGE_BYTES { Err(too_large()) } else { Ok(bytes.into()) }
+}

@@ -1,0 +1,67 @@
+//! The command line.
+
+mod compile;
+mod inputs;
+mod inspect;
+mod progress;
+mod serve;
+mod session;
+mod shader_args;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A just-in-time shader compile service for AMD graphics drivers.
+#[derive(Parser)]
+#[command(name = "wavesmith", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the service
+    Serve(serve::Args),
+    /// Compile shaders, through a server or inside this process
+    Compile(compile::Args),
+    /// Show a code object's launch data, descriptors, relocations and disassembly
+    Inspect(inspect::Args),
+}
+
+pub fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    crate::telemetry::start_logs(if matches!(command, Command::Serve(_)) {
+        "info"
+    } else {
+        "warn"
+    });
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        runtime.block_on(async {
+            match command {
+                Command::Serve(args) => serve::run(args).await,
+                Command::Compile(args) => compile::run(args).await,
+                Command::Inspect(args) => inspect::run(args).await,
+            }
+        })
+    });
+    result.unwrap_or_else(|error| {
+        let io_error = error.downcast_ref::<std::io::Error>();
+        // The reader, such as `head`, has seen enough.
+        if io_error.is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
+            eprintln!("wavesmith: {}", printable(&format!("{error:#}")));
+        }
+        ExitCode::FAILURE
+    })
+}
+
+/// Escapes what a terminal would obey. File names, symbols and messages come from strangers.
+fn printable(text: &str) -> String {
+    let escape = |c: char| match c {
+        '\n' | '\t' => c.to_string(),
+        _ if c.is_control() => c.escape_default().to_string(),
+        _ => c.to_string(),
+    };
+    text.chars().map(escape).collect()
+}

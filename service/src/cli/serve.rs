@@ -1,0 +1,112 @@
+//! `wavesmith serve`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::{info, warn};
+use wavesmith_proto::Address;
+
+use crate::config::Config;
+use crate::engine::Engine;
+use crate::rpc::{Listener, Server};
+use crate::telemetry;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to take calls; may be given more than once [default: 127.0.0.1:7878]
+    #[arg(long, value_name = "HOST:PORT|unix:PATH")]
+    listen: Vec<Address>,
+    /// Serve Prometheus metrics at /metrics
+    #[arg(long, value_name = "HOST:PORT")]
+    metrics_listen: Option<String>,
+    /// The disk cache [default: ~/.cache/wavesmith]
+    #[arg(long, value_name = "DIR", env = "WAVESMITH_CACHE_DIR")]
+    cache_dir: Option<PathBuf>,
+    /// Settings in TOML; options given here override them
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// How many compiles run at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    workers: Option<std::num::NonZeroUsize>,
+    /// Listen beyond loopback although anyone who can connect may then use the service
+    #[arg(long)]
+    allow_open_network: bool,
+}
+
+impl Args {
+    fn into_config(self) -> anyhow::Result<Config> {
+        let mut config = Config::read(self.config.as_deref())?;
+        if !self.listen.is_empty() {
+            config.listen = self.listen;
+        } else if config.listen.is_empty() {
+            config.listen.push(Address::default());
+        }
+        config.metrics_listen = self.metrics_listen.or(config.metrics_listen);
+        config.cache.dir = self.cache_dir.or(config.cache.dir);
+        config.workers.count = self.workers.unwrap_or(config.workers.count);
+        config.allow_open_network |= self.allow_open_network;
+        Ok(config)
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let config = args.into_config()?;
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // The usual soft limit is 1,024, and each client takes one.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+
+    if let Some(address) = &config.metrics_listen {
+        let listener = tokio::net::TcpListener::bind(address).await;
+        let listener = listener.with_context(|| format!("cannot serve metrics on {address}"))?;
+        info!(address = %listener.local_addr()?, "serving metrics");
+        telemetry::serve_metrics(listener)?;
+    }
+    let engine = Arc::new(Engine::start(config.clone(), true)?);
+    let sandbox_gaps = engine.sandbox_gaps()?.join("; ");
+    if !sandbox_gaps.is_empty() {
+        warn!(
+            missing = sandbox_gaps,
+            "workers are not fully confined, so no network may be served"
+        );
+    }
+    let server = Server::new(engine.clone(), &config).await?;
+    let mut listeners = Vec::new();
+    for address in &config.listen {
+        let listener = Listener::bind(address).await?;
+        if listener.is_on_a_network() {
+            check_fit_for_network(&config, &sandbox_gaps)
+                .with_context(|| format!("will not listen on {address}"))?;
+        }
+        listeners.push(listener);
+    }
+    for listener in listeners {
+        info!(address = listener.address()?, "listening");
+        server.listen(listener);
+    }
+
+    let mut told_to_stop =
+        async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
+    told_to_stop().await;
+    info!("finishing the calls under way");
+    tokio::select! {
+        () = async { server.drain().await; engine.finish().await } => Ok(ExitCode::SUCCESS),
+        // Workers die with this process, and the cache survives any exit.
+        () = told_to_stop() => std::process::exit(1),
+    }
+}
+
+fn check_fit_for_network(config: &Config, sandbox_gaps: &str) -> anyhow::Result<()> {
+    ensure!(sandbox_gaps.is_empty(), "this kernel cannot confine workers ({sandbox_gaps})");
+    let authenticates = config.tls.as_ref().is_some_and(|tls| tls.client_authority.is_some());
+    ensure!(
+        authenticates || config.allow_open_network,
+        "anyone on the network could use the service; set up authentication, or pass --allow-open-network"
+    );
+    Ok(())
+}

@@ -1,0 +1,200 @@
+//! A request's way through the service: admit, key, memory, flight, reply.
+//!
+//! The RPC handlers and the in-process command line both come here, and nothing here knows which.
+
+mod backend;
+mod failures;
+mod flight;
+mod lookup;
+mod shader;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use metrics::{counter, histogram};
+use tracing::{debug, warn};
+use wavesmith_core::{Cause, Error, Gpu, Options};
+use wavesmith_proto::v1::{self, CompileRequest, CompileResponse, Origin, Priority};
+use wavesmith_proto::{API_VERSION, MAX_LAYOUT_ENTRIES, shader_digest};
+
+use crate::cache::Cache;
+use crate::config::Config;
+use crate::scheduler::{Demand, Work};
+use crate::telemetry::{ERRORS, REQUEST_SECONDS, REQUESTS};
+use backend::Backend;
+use flight::{Flights, Landing, Order};
+use lookup::LOOKUP_REPLY_BYTES;
+use shader::Shader;
+
+/// Hashing more than this would hold up the hits that share the thread.
+const INLINE_HASH_BYTES: usize = 256 << 10;
+/// The most text in a request's GPU name and features together.
+const MAX_OPTION_BYTES: usize = 16 << 10;
+
+pub struct Engine {
+    config: Config,
+    cache: Arc<Cache>,
+    flights: Arc<Flights>,
+    llvm: Arc<Backend>,
+}
+
+impl Engine {
+    /// With `stay_warm`, workers start now. Without it, only a miss starts one.
+    pub fn start(config: Config, stay_warm: bool) -> anyhow::Result<Self> {
+        let cache = Arc::new(Cache::open(&config.cache));
+        let llvm = Arc::new(Backend::llvm(&config, stay_warm)?);
+        Ok(Self { config, flights: Arc::new(Flights::new(cache.clone())), cache, llvm })
+    }
+
+    /// Checks that workers start, and returns what their sandbox lacks on this kernel.
+    pub fn sandbox_gaps(&self) -> anyhow::Result<Vec<String>> {
+        self.llvm.sandbox_gaps()
+    }
+
+    /// Waits for running compiles and for their entries to be stored.
+    pub async fn finish(&self) {
+        self.llvm.scheduler.drop_abandoned();
+        self.flights.finish().await;
+    }
+
+    pub async fn compile(&self, mut request: CompileRequest) -> Result<CompileResponse, Error> {
+        let (started, label) = (Instant::now(), std::mem::take(&mut request.label));
+        let label = &label[..label.floor_char_boundary(200)];
+        let mut origin = Origin::Miss;
+        let result = self.resolve(request, &mut origin).await;
+        record(origin, result.as_ref().err(), started);
+        match &result {
+            Ok(reply) => debug!(?label, cache = origin.name(), reply.compile_us, "answered"),
+            // Other messages may quote the shader, which stays out of the log.
+            Err(error) if error.cause == Cause::Internal => {
+                warn!(?label, error = ?error.message, "failed")
+            }
+            Err(error) => debug!(?label, cause = error.cause.name(), "failed"),
+        }
+        result
+    }
+
+    async fn resolve(
+        &self,
+        request: CompileRequest,
+        origin: &mut Origin,
+    ) -> Result<CompileResponse, Error> {
+        let (priority, bypass_cache) = (request.priority(), request.bypass_cache);
+        let (mut shader, work) = self.admit(request).await?;
+        let mut compile_time = Duration::ZERO;
+        loop {
+            let key = shader.key();
+            let order = || Order {
+                digest: shader.digest,
+                backend: shader.backend.clone(),
+                work: Work { values: shader.values.clone(), ..work.clone() },
+            };
+            let landing = if bypass_cache {
+                compile_alone(order(), priority).await
+            } else if let Some(entry) = self.cache.in_memory(&key) {
+                Landing::without_compile(Ok(entry), Origin::Memory)
+            } else {
+                self.flights.obtain(key, order(), priority).await
+            };
+            *origin = landing.origin;
+            compile_time += landing.compile_time;
+            if let Some(mut reply) = shader.accept(key, &*landing.entry?, landing.origin)? {
+                if landing.origin == Origin::Miss {
+                    reply.compile_us = compile_time.as_micros() as u64;
+                }
+                return Ok(reply);
+            }
+        }
+    }
+
+    async fn admit(&self, request: CompileRequest) -> Result<(Shader, Work), Error> {
+        // No `..`: a new field must not compile until someone decides whether it is in the key.
+        let CompileRequest {
+            source,
+            options,
+            layout,
+            backend,
+            shader_digest: stated_digest,
+            priority: _,
+            label: _,
+            bypass_cache: _,
+        } = request;
+        let (size, limit) = (source.len() as u64, self.config.limits.source_size.as_u64());
+        if size > limit {
+            return Err(Error::too_large(format!(
+                "the source has {size} bytes; the limit is {limit}"
+            )));
+        }
+        let options = options.unwrap_or_default();
+        if options.gpu.len() + options.features.iter().map(|f| f.len() + 1).sum::<usize>()
+            > MAX_OPTION_BYTES
+        {
+            return Err(Error::too_large(format!(
+                "the options are past the limit of {MAX_OPTION_BYTES} bytes"
+            )));
+        }
+        let hash = || shader_digest(&source, &options);
+        let digest = if source.len() > INLINE_HASH_BYTES {
+            tokio::task::block_in_place(hash)
+        } else {
+            hash()
+        };
+        let options = Options::try_from(options)?;
+        if !stated_digest.is_empty() && digest != *stated_digest {
+            return Err(Error::unsupported(
+                "the shader digest is not that of the source and the options that the server knows",
+            ));
+        }
+        let shader = Shader::new(digest, self.backend(backend)?, layout)?;
+        Ok((shader, Work { source, options, values: Default::default() }))
+    }
+
+    fn backend(&self, number: i32) -> Result<Arc<Backend>, Error> {
+        match v1::Backend::try_from(number) {
+            Ok(v1::Backend::Unspecified | v1::Backend::Llvm) => Ok(self.llvm.clone()),
+            Err(_) => {
+                Err(Error::unsupported(format!("the server has no back end number {number}")))
+            }
+        }
+    }
+
+    pub fn capabilities(&self) -> v1::GetCapabilitiesResponse {
+        let Config { limits, workers, .. } = &self.config;
+        let describe = |gpu: Gpu| v1::Gpu {
+            name: gpu.to_string(),
+            aliases: gpu.aliases().iter().map(ToString::to_string).collect(),
+            wave_sizes: gpu.wave_sizes().iter().map(|&size| size as u32).collect(),
+        };
+        v1::GetCapabilitiesResponse {
+            server_version: env!("CARGO_PKG_VERSION").to_owned(),
+            api_version: API_VERSION.to_owned(),
+            gpus: Gpu::all().map(describe).collect(),
+            builds: vec![v1::Build { backend: self.llvm.kind.into(), id: self.llvm.build.clone() }],
+            limits: Some(v1::Limits {
+                max_source_bytes: limits.source_size.as_u64(),
+                max_batch_size: limits.batch_size as u32,
+                lookup_reply_bytes: LOOKUP_REPLY_BYTES as u64,
+                max_layout_entries: MAX_LAYOUT_ENTRIES as u32,
+                compile_time_ms: workers.time_limit.as_millis() as u64,
+                compile_memory_bytes: workers.memory_limit.as_u64(),
+                queue_length: limits.queue_length as u32,
+                workers: workers.count.get() as u32,
+            }),
+        }
+    }
+}
+
+async fn compile_alone(order: Order, priority: Priority) -> Landing {
+    let demand = Arc::<Demand>::default();
+    let _interest = demand.join(priority);
+    order.compile(demand).await
+}
+
+/// Counts one shader's answer.
+fn record(origin: Origin, error: Option<&Error>, started: Instant) {
+    counter!(REQUESTS, "cache" => origin.name()).increment(1);
+    histogram!(REQUEST_SECONDS, "cache" => origin.name()).record(started.elapsed());
+    if let Some(error) = error {
+        counter!(ERRORS, "cause" => error.cause.name()).increment(1);
+    }
+}

@@ -1,0 +1,53 @@
+//! Who is waiting for a compile, which decides how urgent it is.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use wavesmith_proto::v1::Priority;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    /// Every caller has given up. It still fills the cache for next time, if a worker is idle.
+    Abandoned,
+    Farm,
+    Interactive,
+}
+
+impl Urgency {
+    pub const ALL: [Self; 3] = [Self::Abandoned, Self::Farm, Self::Interactive];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Abandoned => "abandoned",
+            Self::Farm => "farm",
+            Self::Interactive => "interactive",
+        }
+    }
+}
+
+/// Counts the callers at each urgency.
+#[derive(Default)]
+pub struct Demand([AtomicUsize; 3]);
+
+impl Demand {
+    /// Counts a caller until the result is dropped.
+    pub fn join(self: &Arc<Self>, priority: Priority) -> Interest {
+        let urgency = if priority == Priority::Farm { Urgency::Farm } else { Urgency::Interactive };
+        self.0[urgency as usize].fetch_add(1, Ordering::Relaxed);
+        Interest(self.clone(), urgency)
+    }
+
+    /// That of the most urgent caller.
+    pub fn urgency(&self) -> Urgency {
+        let is_wanted = |urgency: &Urgency| self.0[*urgency as usize].load(Ordering::Relaxed) > 0;
+        Urgency::ALL.into_iter().rfind(is_wanted).unwrap_or(Urgency::Abandoned)
+    }
+}
+
+pub struct Interest(Arc<Demand>, Urgency);
+
+impl Drop for Interest {
+    fn drop(&mut self) {
+        self.0.0[self.1 as usize].fetch_sub(1, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,118 @@
+//! Runs one back end's compiles on a fixed number of threads, the most urgent first.
+
+mod demand;
+mod queue;
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use bytes::Bytes;
+use metrics::{gauge, histogram};
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::oneshot;
+use wavesmith_core::{Compiler, Error, Job, Options, Report, Values};
+
+pub use demand::{Demand, Urgency};
+pub use queue::Load;
+
+use crate::telemetry::{QUEUE_WAIT_SECONDS, WORKERS, WORKERS_BUSY};
+use queue::Queue;
+
+/// A [`Job`] that owns its source.
+#[derive(Clone)]
+pub struct Work {
+    pub source: Bytes,
+    pub options: Options,
+    pub values: Values,
+}
+
+struct Task {
+    work: Work,
+    queued: Instant,
+    reply: oneshot::Sender<Report>,
+}
+
+struct State {
+    queue: Queue<Task>,
+    is_closed: bool,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    work_arrived: Condvar,
+}
+
+pub struct Scheduler {
+    shared: Arc<Shared>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Scheduler {
+    /// With `stay_warm`, compilers start at once and restart between jobs. Without it, only work
+    /// starts one.
+    pub fn start(compilers: Vec<Box<dyn Compiler>>, limit: Load, stay_warm: bool) -> Self {
+        gauge!(WORKERS).increment(compilers.len() as f64);
+        let state = Mutex::new(State { queue: Queue::new(limit), is_closed: false });
+        let shared = Arc::new(Shared { state, work_arrived: Condvar::new() });
+        let spawn = |compiler| {
+            let shared = shared.clone();
+            std::thread::spawn(move || shared.serve(compiler, stay_warm))
+        };
+        let threads = compilers.into_iter().map(spawn).collect();
+        Self { shared, threads }
+    }
+
+    pub async fn run(&self, work: Work, demand: Arc<Demand>) -> Result<Report, Error> {
+        let (reply, report) = oneshot::channel();
+        let source_bytes = work.source.len();
+        let task = Task { work, queued: Instant::now(), reply };
+        self.shared.state.lock().queue.push(demand, source_bytes, task)?;
+        self.shared.work_arrived.notify_one();
+        report
+            .await
+            .map_err(|_| Error::unavailable("the compile was dropped from the queue; try again"))
+    }
+
+    pub fn drop_abandoned(&self) {
+        self.shared.state.lock().queue.drop_abandoned();
+    }
+}
+
+impl Drop for Scheduler {
+    /// Waits for running compiles, so that no worker process outlives the service.
+    fn drop(&mut self) {
+        self.shared.state.lock().is_closed = true;
+        self.shared.work_arrived.notify_all();
+        for thread in self.threads.drain(..) {
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Shared {
+    fn serve(&self, mut compiler: Box<dyn Compiler>, stay_warm: bool) {
+        loop {
+            if stay_warm {
+                compiler.warm_up();
+            }
+            let Some((Task { work, queued, reply }, urgency)) = self.next() else { return };
+            histogram!(QUEUE_WAIT_SECONDS, "priority" => urgency.name()).record(queued.elapsed());
+            gauge!(WORKERS_BUSY).increment(1);
+            let Work { source, options, values } = work;
+            let _ = reply.send(compiler.compile(&Job { source: &source, options, values }));
+            gauge!(WORKERS_BUSY).decrement(1);
+        }
+    }
+
+    fn next(&self) -> Option<(Task, Urgency)> {
+        let mut state = self.state.lock();
+        while !state.is_closed {
+            if let Some(next) = state.queue.pop() {
+                return Some(next);
+            }
+            self.work_arrived.wait(&mut state);
+        }
+        None
+    }
+}
