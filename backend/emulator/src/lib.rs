@@ -1,1 +1,33 @@
-//! Runs AMD GPU code on the CPU.
+//! Runs one workgroup of AMD GPU code on the CPU, as the judge of a compiler's output.
+//!
+//! A [`Program`] is decoded from LLVM's text, a [`Launch`] says what the hardware allocates, and [`run`]
+//! executes it against a [`World`]. Whatever the launch does not set is undefined, bit by bit, and an undefined
+//! bit that reaches an address, a branch, a store or an export is an error.
+//!
+//! This crate must never depend on another Wavesmith crate: a judge shares no logic with what it judges.
+
+mod descriptor;
+mod error;
+mod float16;
+mod format;
+mod image;
+mod isa;
+mod launch;
+pub mod llvm;
+mod machine;
+mod memory;
+mod program;
+mod syntax;
+mod target;
+mod value;
+mod wave;
+mod workgroup;
+
+pub use descriptor::BufferDescriptor;
+pub use error::{Error, Fault, Sink};
+pub use image::{Images, Lookup, LookupKind};
+pub use launch::{Arguments, Attribute, Launch, Stage};
+pub use memory::{Memory, SCRATCH_ADDRESS};
+pub use program::Program;
+pub use target::{Generation, Target};
+pub use workgroup::{Export, Message, Outcome, World, run};

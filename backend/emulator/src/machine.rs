@@ -1,0 +1,113 @@
+//! What an instruction can touch: its wave, its workgroup and the world.
+
+use crate::memory::{Bytes, SCRATCH_ADDRESS, significant};
+use crate::value::Value;
+use crate::wave::Wave;
+use crate::{Arguments, Export, Fault, Message, Sink, World};
+
+/// The state that the waves of a workgroup share.
+pub(crate) struct Group {
+    pub lds: Bytes,
+    pub gds: Bytes,
+    pub exports: Vec<Export>,
+    pub messages: Vec<Message>,
+}
+
+pub(crate) struct Machine<'a> {
+    pub wave: &'a mut Wave,
+    pub group: &'a mut Group,
+    pub world: &'a mut World,
+    pub arguments: &'a Arguments,
+}
+
+/// Where an access lands.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Location {
+    Global(u64),
+    Lds(u64),
+    Gds(u64),
+    /// An offset into the wave's own scratch, after swizzling.
+    Scratch(u64),
+    /// An offset into one lane's scratch.
+    Private {
+        lane: usize,
+        offset: u64,
+    },
+    /// Rejected by a buffer's range check: loads give zero and stores vanish.
+    OutOfRange,
+}
+
+impl Machine<'_> {
+    /// Recognises scratch that is reached through a descriptor or a pointer.
+    fn resolve(&self, location: Location) -> Location {
+        match location {
+            Location::Global(address) if significant(address) >> 32 == SCRATCH_ADDRESS >> 32 => {
+                Location::Scratch((address & 0xffff_ffff).wrapping_sub(self.wave.scratch_offset()))
+            }
+            other => other,
+        }
+    }
+
+    /// The dwords of a wave's lanes are interleaved, so an unaligned access is not contiguous.
+    fn private_byte(&self, lane: usize, offset: u64) -> Location {
+        Location::Scratch(
+            (offset / 4 * self.wave.target.wave_size as u64 + lane as u64) * 4 + offset % 4,
+        )
+    }
+
+    pub fn load(&self, location: Location, count: usize) -> Result<Value, Fault> {
+        let (bytes, space, offset) = match self.resolve(location) {
+            Location::Global(address) => return self.world.memory.read(address, count),
+            Location::OutOfRange => return Ok(Value::ZERO),
+            Location::Private { lane, offset } => {
+                return (0..count as u32).try_fold(Value::ZERO, |value, byte| {
+                    Ok(value.with_field(
+                        8 * byte,
+                        8,
+                        self.load(self.private_byte(lane, offset + u64::from(byte)), 1)?,
+                    ))
+                });
+            }
+            Location::Lds(offset) => (&self.group.lds, "LDS", offset),
+            Location::Gds(offset) => (&self.group.gds, "GDS", offset),
+            Location::Scratch(offset) => (&self.wave.scratch, "scratch", offset),
+        };
+        bytes.read(offset, count).ok_or(Fault::NotAllocated {
+            space,
+            offset,
+            allocated: bytes.size(),
+        })
+    }
+
+    /// Only scratch takes undefined bits, since a spilled register may hold some. It gives them back as such.
+    pub fn store(&mut self, location: Location, count: usize, value: Value) -> Result<(), Fault> {
+        let location = self.resolve(location);
+        if !matches!(
+            location,
+            Location::Scratch(_) | Location::Private { .. } | Location::OutOfRange
+        ) {
+            value.field(0, 8 * count as u32).require(Sink::Store)?;
+        }
+        let (bytes, space, offset) = match location {
+            Location::Global(address) => return self.world.memory.write(address, count, value),
+            Location::OutOfRange => return Ok(()),
+            Location::Private { lane, offset } => {
+                return (0..count as u32).try_for_each(|byte| {
+                    self.store(
+                        self.private_byte(lane, offset + u64::from(byte)),
+                        1,
+                        value.field(8 * byte, 8),
+                    )
+                });
+            }
+            Location::Lds(offset) => (&mut self.group.lds, "LDS", offset),
+            Location::Gds(offset) => (&mut self.group.gds, "GDS", offset),
+            Location::Scratch(offset) => (&mut self.wave.scratch, "scratch", offset),
+        };
+        bytes.write(offset, count, value).ok_or(Fault::NotAllocated {
+            space,
+            offset,
+            allocated: bytes.size(),
+        })
+    }
+}
