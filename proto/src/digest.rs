@@ -34,13 +34,18 @@ impl DigestBuilder {
 /// Names a shader by its source and options. A client works it out alone, and sends it in place of
 /// the source.
 pub fn shader_digest(source: &[u8], options: &Options) -> Digest {
+    shader_digest_from_hash(&blake3::hash(source), options)
+}
+
+/// [`shader_digest`], given the BLAKE3 hash of the source.
+pub fn shader_digest_from_hash(source_hash: &Digest, options: &Options) -> Digest {
     // No `..`: a new option must not compile until it has a place here.
     let Options { gpu, wave_size, features, relocatable, listing } = options;
     // A GPU that is newer than this client may still be known to the server.
     let gpu =
         gpu.parse().map_or_else(|_| gpu.trim().to_ascii_lowercase(), |gpu: Gpu| gpu.to_string());
     let builder = DigestBuilder::new("wavesmith shader")
-        .field(1, blake3::hash(source).as_bytes())
+        .field(1, source_hash.as_bytes())
         .field(2, gpu)
         .number(3, *wave_size);
     let builder = features.iter().fold(builder, |builder, feature| builder.field(4, feature));
@@ -60,6 +65,14 @@ impl TryFrom<Options> for wavesmith_core::Options {
             other => return Err(Error::invalid(format!("a wave has 32 or 64 lanes, not {other}"))),
         };
         Ok(Self { gpu: gpu.parse()?, wave_size, features, relocatable, listing })
+    }
+}
+
+impl From<wavesmith_core::Options> for Options {
+    fn from(options: wavesmith_core::Options) -> Self {
+        let wavesmith_core::Options { gpu, wave_size, features, relocatable, listing } = options;
+        let wave_size = wave_size.map_or(0, |size| size as u32);
+        Self { gpu: gpu.to_string(), wave_size, features, relocatable, listing }
     }
 }
 

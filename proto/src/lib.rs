@@ -9,7 +9,7 @@ mod status;
 
 pub use address::Address;
 pub use code_object::SymbolAddresses;
-pub use digest::{Digest, DigestBuilder, shader_digest};
+pub use digest::{Digest, DigestBuilder, shader_digest, shader_digest_from_hash};
 pub use layout::MAX_LAYOUT_ENTRIES;
 pub use status::{error_from_status, retry_delay, status_from_error};
 
@@ -43,6 +43,7 @@ impl v1::Origin {
             Self::Joined => "joined",
             Self::Memory => "memory",
             Self::Disk => "disk",
+            Self::Shared => "shared",
         }
     }
 }

@@ -14,13 +14,14 @@ const DOMAIN: &str = "wavesmith";
 /// About the time in which a busy worker frees a few places in its queue.
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 
-const CAUSES: [(Cause, v1::Cause, Code); 6] = [
+const CAUSES: [(Cause, v1::Cause, Code); 7] = [
     (Cause::Invalid, v1::Cause::Invalid, Code::InvalidArgument),
     (Cause::Unsupported, v1::Cause::Unsupported, Code::Unimplemented),
     (Cause::TooLarge, v1::Cause::TooLarge, Code::ResourceExhausted),
     (Cause::Timeout, v1::Cause::Timeout, Code::DeadlineExceeded),
     (Cause::Unavailable, v1::Cause::Unavailable, Code::Unavailable),
     (Cause::Internal, v1::Cause::Internal, Code::Internal),
+    (Cause::Denied, v1::Cause::Denied, Code::PermissionDenied),
 ];
 
 fn wire_forms(cause: Cause) -> (v1::Cause, Code) {
@@ -42,8 +43,10 @@ pub fn status_from_error(error: Error) -> Status {
 /// The error in a status that a Wavesmith server made, as opposed to a proxy or the transport.
 pub fn error_from_status(status: &Status) -> Option<Error> {
     let info = status.get_details_error_info().filter(|info| info.domain == DOMAIN)?;
-    let cause =
-        CAUSES.iter().find(|row| row.2 == status.code()).map_or(Cause::Internal, |row| row.0);
+    let cause = CAUSES
+        .iter()
+        .find(|row| row.0.name().eq_ignore_ascii_case(&info.reason))
+        .map_or(Cause::Internal, |row| row.0);
     let number = |key| info.metadata.get(key)?.parse().ok();
     let position =
         number("line").zip(number("column")).map(|(line, column)| Position { line, column });

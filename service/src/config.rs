@@ -1,10 +1,11 @@
 //! The service's settings, and their defaults. `docs/configuration.md` describes each.
 
-use std::num::NonZeroUsize;
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer};
 use wavesmith_proto::Address;
@@ -16,8 +17,16 @@ pub struct Config {
     pub listen: Vec<Address>,
     pub metrics_listen: Option<String>,
     pub allow_open_network: bool,
+    /// How long a stopping node goes on serving while it reports that it is not ready.
+    #[serde(with = "humantime_serde")]
+    pub drain_delay: Duration,
+    /// The share of hits to compile again and compare.
+    pub audit_share: f64,
     pub tls: Option<Tls>,
+    pub clients: Vec<Client>,
+    pub tenants: BTreeMap<String, Quotas>,
     pub cache: Cache,
+    pub shared: Option<Shared>,
     pub workers: Workers,
     pub limits: Limits,
 }
@@ -27,8 +36,56 @@ pub struct Config {
 pub struct Tls {
     pub certificate: PathBuf,
     pub key: PathBuf,
-    /// When set, every client must show a certificate that this authority signed.
+    /// Who may sign clients' certificates.
     pub client_authority: Option<PathBuf>,
+}
+
+/// Someone who may call, known by exactly one of a token, a certificate, or having neither.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Client {
+    pub token_file: Option<PathBuf>,
+    /// A DNS name in the client's certificate.
+    pub certificate_name: Option<String>,
+    #[serde(default)]
+    pub anonymous: bool,
+    #[serde(default)]
+    pub tenant: String,
+    pub rights: Vec<Right>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Right {
+    Lookup,
+    Compile,
+    Upload,
+    Administer,
+    /// Speak for the client whose certificate a request forwards.
+    Proxy,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Quotas {
+    pub shaders_per_second: Option<NonZeroU32>,
+    pub stored_per_hour: Option<ByteSize>,
+    pub queue_length: Option<usize>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Shared {
+    pub bucket: String,
+    #[serde(default)]
+    pub prefix: String,
+    pub endpoint: Option<String>,
+    pub region: Option<String>,
+    /// Take credentials from the platform when the environment holds no keys.
+    #[serde(default)]
+    pub platform_credentials: bool,
+    #[serde(default, with = "humantime_serde")]
+    pub read_time_limit: Option<Duration>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -54,10 +111,15 @@ pub struct Workers {
 pub struct Limits {
     pub source_size: ByteSize,
     pub batch_size: usize,
-    /// For each priority.
+    /// For each tenant and priority.
     pub queue_length: usize,
-    /// For each priority.
+    /// For each tenant and priority.
     pub queue_size: ByteSize,
+    /// Of one tenant's requests that are arriving or being answered.
+    pub requests_size: ByteSize,
+    pub connections: usize,
+    #[serde(with = "humantime_serde")]
+    pub idle_time: Duration,
 }
 
 impl Default for Cache {
@@ -83,6 +145,9 @@ impl Default for Limits {
             batch_size: 4096,
             queue_length: 1024,
             queue_size: ByteSize::mib(256),
+            requests_size: ByteSize::mib(512),
+            connections: 10_000,
+            idle_time: Duration::from_secs(300),
         }
     }
 }
@@ -90,7 +155,16 @@ impl Default for Limits {
 impl Config {
     pub fn read(path: Option<&Path>) -> anyhow::Result<Self> {
         let Some(path) = path else { return Ok(Self::default()) };
-        let parse = || anyhow::Ok(toml::from_str(&wavesmith_client::read_text(path)?)?);
+        let parse = || {
+            let config: Self = toml::from_str(&wavesmith_client::read_text(path)?)?;
+            ensure!((0.0..=1.0).contains(&config.audit_share), "audit_share must be from 0 to 1");
+            ensure!(
+                config.limits.source_size <= ByteSize::mib(128),
+                "source_size is at most 128 MiB"
+            );
+            ensure!(!config.limits.idle_time.is_zero(), "idle_time must be above 0");
+            Ok(config)
+        };
         parse().with_context(|| path.display().to_string())
     }
 }

@@ -1,5 +1,6 @@
 //! The `wavesmith` command. `docs/architecture.md` is the map.
 
+mod access;
 mod cache;
 mod cli;
 mod config;

@@ -19,6 +19,8 @@ pub enum Cause {
     Unavailable,
     /// A fault in the service or its compiler.
     Internal,
+    /// The caller is unknown, or lacks the right.
+    Denied,
 }
 
 impl Cause {
@@ -31,6 +33,7 @@ impl Cause {
             Self::Timeout => "timeout",
             Self::Unavailable => "unavailable",
             Self::Internal => "internal",
+            Self::Denied => "denied",
         }
     }
 
@@ -89,6 +92,10 @@ impl Error {
 
     pub fn internal(message: impl fmt::Display) -> Self {
         Self::new(Cause::Internal, message)
+    }
+
+    pub fn denied(message: impl fmt::Display) -> Self {
+        Self::new(Cause::Denied, message)
     }
 
     pub fn at(self, position: Option<Position>) -> Self {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
-use tonic::Request;
 use tonic::metadata::MetadataValue;
 use tonic::transport::Channel;
+use tonic::{Request, Status};
 use wavesmith_core::Error;
 use wavesmith_proto::v1::compile_service_client::CompileServiceClient;
 use wavesmith_proto::v1::{
@@ -20,7 +20,7 @@ use wavesmith_proto::{
 };
 
 use crate::Config;
-use crate::retry::{Failure, with_retries};
+use crate::retry::{Failure, explain, with_retries};
 
 /// Queries in one call, well under any server's limit.
 const BATCH_SIZE: usize = 256;
@@ -166,10 +166,19 @@ impl Client {
         CompileServiceClient::new(self.channel()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    fn request<T>(&self, message: T, shader_digest: Option<&[u8]>) -> Request<T> {
+    /// The error that a status from one of the server's other services stands for.
+    pub fn explain(&self, status: &Status) -> Error {
+        explain(status, &self.config)
+    }
+
+    /// A request with this client's credentials, and with the header that a proxy routes on.
+    pub fn request<T>(&self, message: T, shader_digest: Option<&[u8]>) -> Request<T> {
         let mut request = Request::new(message);
         let headers = request.metadata_mut();
         headers.insert(API_VERSION_HEADER, MetadataValue::from_static(API_VERSION));
+        if let Some(token) = &self.config.token {
+            headers.insert("authorization", token.0.clone());
+        }
         // No proxy spreads a Unix socket's calls over machines.
         if let (Address::Tcp { .. }, Some(digest)) = (&self.config.address, shader_digest)
             && let Ok(digest) = Digest::from_slice(digest)

@@ -1,8 +1,10 @@
 //! How to reach a server, and how long to keep trying.
 
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 
+use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 use wavesmith_core::Error;
 use wavesmith_proto::Address;
@@ -15,6 +17,23 @@ pub struct Config {
     /// How often to try again while the service is unavailable.
     pub retries: u32,
     pub tls: Option<Tls>,
+    /// Sent only over TLS, a Unix socket or loopback.
+    pub token: Option<Token>,
+}
+
+/// A bearer token, which debug output does not show.
+#[derive(Clone, Debug)]
+pub struct Token(pub(crate) AsciiMetadataValue);
+
+impl FromStr for Token {
+    type Err = Error;
+
+    fn from_str(token: &str) -> Result<Self, Error> {
+        let header = format!("Bearer {}", token.trim()).parse::<AsciiMetadataValue>();
+        let mut header = header.map_err(|_| Error::invalid("a token must be one line of ASCII"))?;
+        header.set_sensitive(true);
+        Ok(Self(header))
+    }
 }
 
 /// Files in PEM format.
@@ -28,7 +47,7 @@ pub struct Tls {
 
 impl Config {
     pub fn new(address: Address) -> Self {
-        Self { address, timeout: Duration::from_secs(300), retries: 6, tls: None }
+        Self { address, timeout: Duration::from_secs(300), retries: 6, tls: None, token: None }
     }
 
     /// Reads `WAVESMITH_SERVER` and the variables of [`Config::for_server`].
@@ -36,11 +55,12 @@ impl Config {
         Self::for_server(&variable("WAVESMITH_SERVER").unwrap_or(Address::default().to_string()))
     }
 
-    /// Takes `HOST:PORT`, `unix:PATH` or, for TLS, `https://HOST:PORT`. Reads `WAVESMITH_TLS_CA`
-    /// (which also turns TLS on over TCP), `WAVESMITH_TLS_CERT` and `WAVESMITH_TLS_KEY`.
+    /// Takes `HOST:PORT`, `unix:PATH` or, for TLS, `https://HOST:PORT`. Reads `WAVESMITH_TOKEN`, and
+    /// `WAVESMITH_TLS_CA`, `WAVESMITH_TLS_CERT` and `WAVESMITH_TLS_KEY`, which turn TLS on over TCP.
     pub fn for_server(server: &str) -> Result<Self, Error> {
         let secure = server.trim().strip_prefix("https://");
         let mut config = Self::new(secure.unwrap_or(server).parse()?);
+        config.token = variable("WAVESMITH_TOKEN").map(|token| token.parse()).transpose()?;
         let [authority, certificate, key] =
             ["WAVESMITH_TLS_CA", "WAVESMITH_TLS_CERT", "WAVESMITH_TLS_KEY"]
                 .map(|name| variable(name).map(PathBuf::from));
@@ -62,6 +82,11 @@ impl Config {
             (Address::Unix(_), None) => address.to_string(),
             (Address::Unix(_), Some(_)) => {
                 return Err(Error::invalid("a Unix socket takes no TLS"));
+            }
+            (Address::Tcp { host, .. }, None) if self.token.is_some() && !is_loopback(host) => {
+                let advice =
+                    format!("a token would cross the network in clear; use https://{address}");
+                return Err(Error::invalid(advice));
             }
             (Address::Tcp { .. }, None) => format!("http://{address}"),
             (Address::Tcp { .. }, Some(_)) => format!("https://{address}"),
@@ -97,6 +122,11 @@ impl Tls {
             None => config,
         })
     }
+}
+
+fn is_loopback(host: &str) -> bool {
+    let as_number = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || as_number.is_ok_and(|ip| ip.is_loopback())
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -21,7 +21,7 @@ mod retry;
 mod text_file;
 
 pub use client::{Client, Found, query_for};
-pub use config::{Config, Tls};
+pub use config::{Config, Tls, Token};
 pub use text_file::read_text;
 pub use wavesmith_core::{Cause, Error, Position};
 pub use wavesmith_proto::{Address, shader_digest, v1};

@@ -11,7 +11,8 @@ use wavesmith_proto::{API_VERSION, API_VERSION_HEADER, error_from_status, retry_
 use crate::Config;
 use crate::config::describe;
 
-const FIRST_DELAY: Duration = Duration::from_millis(10);
+/// The first retry does not wait: the usual cause is a connection that closed while idle.
+const SHORTEST_DELAY: Duration = Duration::from_millis(20);
 const LONGEST_DELAY: Duration = Duration::from_secs(2);
 
 /// Why one attempt failed.
@@ -34,7 +35,7 @@ pub async fn with_retries<T, Attempt>(
 where
     Attempt: Future<Output = Result<T, Failure>>,
 {
-    let (mut retries_left, mut delay) = (config.retries, FIRST_DELAY);
+    let (mut retries_left, mut delay) = (config.retries, Duration::ZERO);
     loop {
         let (error, asked_delay) = match timeout_at(deadline, attempt()).await {
             Ok(Ok(reply)) => return Ok(reply),
@@ -57,12 +58,12 @@ where
         }
         sleep(pause).await;
         retries_left -= 1;
-        delay = (delay * 2).min(LONGEST_DELAY);
+        delay = (delay * 2).clamp(SHORTEST_DELAY, LONGEST_DELAY);
     }
 }
 
 /// A status without our details comes from the transport, a proxy or another kind of server.
-fn explain(status: &Status, config: &Config) -> Error {
+pub fn explain(status: &Status, config: &Config) -> Error {
     error_from_status(status).unwrap_or_else(|| {
         let address = &config.address;
         let reason = status.source().map_or_else(|| status.message().to_owned(), describe);
@@ -74,6 +75,9 @@ fn explain(status: &Status, config: &Config) -> Error {
                     "this client speaks Wavesmith API {API_VERSION}, and {address} speaks {}",
                     stated.unwrap_or("none")
                 ))
+            }
+            Code::Unauthenticated | Code::PermissionDenied => {
+                Error::denied(format!("{address}: {reason}"))
             }
             Code::OutOfRange => Error::too_large(format!("{address}: {reason}")),
             Code::DeadlineExceeded => Error::timeout(format!("{address}: {reason}")),

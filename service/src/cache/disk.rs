@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
-use metrics::{counter, gauge};
+use metrics::counter;
 use tracing::{info, warn};
+use wavesmith_proto::v1::Origin;
 
 use super::entry::FORMAT_VERSION;
 use super::ledger::{FOLDERS, Ledger};
-use super::{Entry, Key};
-use crate::telemetry::{CACHE_BYTES, CACHE_EVICTIONS, CACHE_FAULTS};
+use super::{Entry, Key, Stored, count_fault};
+use crate::telemetry::CACHE_EVICTIONS;
 
 /// Sizes are counted in whole blocks, as a file system spends them.
 const BLOCK_SIZE: u64 = 4096;
@@ -46,24 +47,50 @@ impl Disk {
         Self { root, size, is_failing: AtomicBool::new(false) }
     }
 
-    pub fn get(&self, key: &Key) -> Option<Entry> {
+    pub fn get(&self, key: &Key) -> Stored {
+        self.read(key, true)
+    }
+
+    /// Every entry, without counting that as a use of it.
+    pub fn scan(&self) -> impl Iterator<Item = (Key, Stored)> {
+        let files = (0..FOLDERS).flat_map(|folder| self.list(folder));
+        let keys =
+            files.filter_map(|file| Key::from_hex(file.path.file_name()?.as_encoded_bytes()).ok());
+        keys.map(|key| (key, self.read(&key, false)))
+    }
+
+    /// Returns whether it was there.
+    pub fn remove(&self, key: &Key) -> io::Result<bool> {
         let path = self.path(key);
-        let bytes = match read_and_touch(&path) {
-            Ok(bytes) => bytes,
+        let Ok(about) = path.metadata() else { return Ok(false) };
+        let mut ledger = self.ledger()?;
+        if remove_if_there(&path)? {
+            let count = &mut ledger.counts[usize::from(key.as_bytes()[0])];
+            *count = count.saturating_sub(blocks(about.len()));
+            ledger.save()?;
+        }
+        Ok(true)
+    }
+
+    fn read(&self, key: &Key, is_use: bool) -> Stored {
+        let stored = match read_file(&self.path(key), is_use) {
+            Ok(bytes) => Stored::check(Origin::Disk, key, bytes.into()),
             Err(error) => {
                 if error.kind() != ErrorKind::NotFound {
-                    count_fault("read");
+                    count_fault(Origin::Disk, "read");
                 }
-                return None;
+                Stored::Missing
             }
         };
-        let entry = Entry::unseal(key, bytes.into());
-        if entry.is_none() {
-            warn!(%key, "dropped a damaged cache entry");
-            count_fault("damaged");
-            let _ = fs::remove_file(path);
+        if matches!(stored, Stored::Damaged) {
+            let _ = self.remove(key);
         }
-        entry
+        stored
+    }
+
+    fn ledger(&self) -> io::Result<Ledger> {
+        let measure = |folder| self.list(folder).iter().map(|file| file.size).sum();
+        Ledger::lock(&self.root.join("ledger"), measure)
     }
 
     pub fn put(&self, key: &Key, entry: &Entry) {
@@ -74,7 +101,7 @@ impl Disk {
             Ok(()) if was_failing => info!(%folder, "the disk cache takes writes again"),
             Ok(()) => {}
             Err(error) => {
-                count_fault("write");
+                count_fault(Origin::Disk, "write");
                 if !was_failing {
                     warn!(%folder, %error, "cannot write to the disk cache; serving without it");
                 }
@@ -90,9 +117,8 @@ impl Disk {
         self.folder(key.as_bytes()[0].into()).join(key.to_hex().as_str())
     }
 
-    fn write(&self, key: &Key, bytes: &[u8]) -> io::Result<()> {
-        let (index, size) =
-            (usize::from(key.as_bytes()[0]), (bytes.len() as u64).next_multiple_of(BLOCK_SIZE));
+    pub fn write(&self, key: &Key, bytes: &[u8]) -> io::Result<()> {
+        let (index, size) = (usize::from(key.as_bytes()[0]), blocks(bytes.len() as u64));
         if size > self.size {
             return Ok(());
         }
@@ -106,8 +132,7 @@ impl Disk {
             fs::create_dir_all(&folder)?;
         }
         // The lock is held to the rename, or a recount in between would forget the booked room.
-        let measure = |folder| self.list(folder).iter().map(|file| file.size).sum();
-        let mut ledger = Ledger::lock(&self.root.join("ledger"), measure)?;
+        let mut ledger = self.ledger()?;
         let mut next_folder = key.as_bytes()[1].into();
         while ledger.total() + size > self.size {
             self.evict_some(&mut ledger, &mut next_folder)?;
@@ -122,7 +147,6 @@ impl Disk {
             return ledger.save().and(Err(error));
         }
         file.persist(self.path(key))?;
-        gauge!(CACHE_BYTES, "tier" => "disk").set(ledger.total() as f64);
         Ok(())
     }
 
@@ -144,10 +168,8 @@ impl Disk {
         }
         sample.sort_unstable_by_key(|file| file.used);
         for file in &sample[..sample.len().div_ceil(10)] {
-            match fs::remove_file(&file.path) {
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-                _ => ledger.counts[file.folder] -= file.size,
-            }
+            remove_if_there(&file.path)?;
+            ledger.counts[file.folder] -= file.size;
             counter!(CACHE_EVICTIONS, "tier" => "disk").increment(1);
         }
         Ok(())
@@ -157,32 +179,41 @@ impl Disk {
         let describe = |file: io::Result<fs::DirEntry>| {
             let file = file.ok()?;
             let about = file.metadata().ok().filter(fs::Metadata::is_file)?;
-            let size = about.len().max(1).next_multiple_of(BLOCK_SIZE);
+            let size = blocks(about.len());
             Some(Listed { path: file.path(), folder, size, used: about.modified().ok()? })
         };
         fs::read_dir(self.folder(folder)).into_iter().flatten().filter_map(describe).collect()
     }
 }
 
-fn read_and_touch(path: &Path) -> io::Result<Vec<u8>> {
+fn read_file(path: &Path, is_use: bool) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;
     let about = file.metadata()?;
     let size = about.len().min(wavesmith_proto::MAX_MESSAGE_BYTES as u64);
     let mut bytes = Vec::with_capacity(size as usize);
     (&file).take(size).read_to_end(&mut bytes)?;
-    if about.modified()?.elapsed().is_ok_and(|age| age > TOUCH_INTERVAL) {
+    if is_use && about.modified()?.elapsed().is_ok_and(|age| age > TOUCH_INTERVAL) {
         // On a read-only disk this fails, and nothing is evicted either.
         let _ = file.set_modified(SystemTime::now());
     }
     Ok(bytes)
 }
 
-fn count_fault(kind: &'static str) {
-    counter!(CACHE_FAULTS, "tier" => "disk", "kind" => kind).increment(1);
+fn remove_if_there(path: &Path) -> io::Result<bool> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        result => result.map(|()| true),
+    }
+}
+
+fn blocks(bytes: u64) -> u64 {
+    bytes.max(1).next_multiple_of(BLOCK_SIZE)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
     use crate::cache::entry::tests::sample;
 
@@ -226,10 +257,10 @@ mod tests {
             let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(number.into());
             File::open(disk.path(&sample(number, 0).0)).unwrap().set_modified(long_ago).unwrap();
         }
-        assert!(disk.get(&sample(0, 0).0).is_some());
+        assert!(disk.get(&sample(0, 0).0).entry().is_some());
         fill(&disk, 50..60);
-        assert!(disk.get(&sample(0, 0).0).is_some());
-        assert!(disk.get(&sample(1, 0).0).is_none());
+        assert!(disk.get(&sample(0, 0).0).entry().is_some());
+        assert!(disk.get(&sample(1, 0).0).entry().is_none());
     }
 
     #[test]
@@ -237,9 +268,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (disk, (key, entry)) = (Disk::open(folder.path(), SIZE), sample(7, 100));
         disk.put(&key, &entry);
-        assert_eq!(disk.get(&key), Some(entry));
+        assert_eq!(disk.get(&key).entry(), Some(Arc::new(entry)));
         fs::write(disk.path(&key), b"WSMC").unwrap();
-        assert_eq!(disk.get(&key), None);
+        assert!(matches!(disk.get(&key), Stored::Damaged));
         assert!(!disk.path(&key).exists());
     }
 }

@@ -6,8 +6,9 @@
 
 use bytes::Bytes;
 use prost::Message;
-use wavesmith_proto::Digest;
-use wavesmith_proto::v1::CodeObject;
+use wavesmith_core::Values;
+use wavesmith_proto::v1::{Backend, CodeObject, Options};
+use wavesmith_proto::{Digest, DigestBuilder};
 
 pub type Key = Digest;
 
@@ -19,14 +20,48 @@ const HEADER_SIZE: usize = 8 + blake3::OUT_LEN;
 pub struct Entry {
     #[prost(oneof = "Content", tags = "1, 2")]
     pub content: Option<Content>,
-    #[prost(bytes = "bytes", tag = "3")]
+    #[prost(message, required, tag = "3")]
+    pub identity: Identity,
+    /// Seconds since 1970.
+    #[prost(uint64, tag = "4")]
+    pub created: u64,
+    /// With `options`, what went into the shader digest, so that a miss can be explained.
+    #[prost(bytes = "bytes", tag = "5")]
+    pub source_hash: Bytes,
+    #[prost(message, optional, tag = "6")]
+    pub options: Option<Options>,
+}
+
+/// Everything that goes into a key.
+#[derive(Clone, PartialEq, Message)]
+pub struct Identity {
+    #[prost(string, tag = "1")]
+    pub tenant: String,
+    #[prost(bytes = "bytes", tag = "2")]
     pub shader_digest: Bytes,
-    /// The build of the compiler that made it.
+    #[prost(enumeration = "Backend", tag = "3")]
+    pub backend: i32,
     #[prost(string, tag = "4")]
     pub build: String,
-    /// Seconds since 1970.
-    #[prost(uint64, tag = "5")]
-    pub created: u64,
+    /// The layout values that are built into the code.
+    #[prost(btree_map = "string, uint32", tag = "5")]
+    pub values: Values,
+}
+
+impl Identity {
+    pub fn key(&self) -> Key {
+        // No `..`: a new field must not compile until it has a place here.
+        let Self { tenant, shader_digest, backend, build, values } = self;
+        let mut key = DigestBuilder::new("wavesmith key")
+            .field(1, shader_digest)
+            .number(2, *backend as u32)
+            .field(3, build)
+            .field(4, tenant);
+        for (name, value) in values {
+            key = key.field(5, name).field(6, value.to_le_bytes());
+        }
+        key.finish()
+    }
 }
 
 #[derive(Clone, PartialEq, prost::Oneof)]
@@ -44,7 +79,16 @@ pub struct Reads {
     pub names: Vec<String>,
 }
 
+/// Seconds since 1970.
+pub fn now() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
 impl Entry {
+    pub fn new(identity: Identity, content: Content) -> Self {
+        Self { content: Some(content), identity, created: now(), ..Self::default() }
+    }
+
     pub fn seal(&self, key: &Key) -> Vec<u8> {
         let body = self.encode_to_vec();
         [MAGIC, &FORMAT_VERSION.to_le_bytes(), &checksum(key, &body).as_bytes()[..], &body].concat()

@@ -9,6 +9,10 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use metrics::gauge;
+
+use crate::telemetry::CACHE_BYTES;
+
 pub const FOLDERS: usize = 256;
 const COUNTS_SIZE: usize = FOLDERS * 8;
 
@@ -38,6 +42,7 @@ impl Ledger {
     }
 
     pub fn save(&self) -> io::Result<()> {
+        gauge!(CACHE_BYTES, "tier" => "disk").set(self.total() as f64);
         let mut bytes = self.counts.map(u64::to_le_bytes).concat();
         bytes.extend(blake3::hash(&bytes).as_bytes());
         self.file.write_all_at(&bytes, 0)

@@ -39,8 +39,23 @@ impl Memory {
         self.0.get(key)
     }
 
+    pub fn entries(&self) -> Vec<(Key, Arc<Entry>)> {
+        self.0.iter().collect()
+    }
+
+    /// Returns whether it was there.
+    pub fn remove(&self, key: &Key) -> bool {
+        let was_there = self.0.remove(key).is_some();
+        self.publish_size();
+        was_there
+    }
+
     pub fn insert(&self, key: Key, entry: Arc<Entry>) {
         self.0.insert(key, entry);
+        self.publish_size();
+    }
+
+    fn publish_size(&self) {
         gauge!(CACHE_BYTES, "tier" => "memory").set(self.0.weight() as f64);
     }
 }

@@ -2,20 +2,13 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use futures_util::{StreamExt, stream};
-use serde_json::{Value, json};
-use wavesmith_core::Error;
-use wavesmith_proto::v1::{CompileRequest, CompileResponse, Stage};
+use wavesmith_proto::v1::CompileRequest;
 
-use super::progress::Progress;
-use super::session::Session;
+use super::batch::{self, Item};
 use super::{inputs, session, shader_args};
 
 #[derive(clap::Args)]
@@ -29,12 +22,11 @@ pub struct Args {
     /// Write NAME.elf here for each input
     #[arg(long, value_name = "DIR")]
     out_dir: Option<PathBuf>,
-    /// Print one line of JSON for each input
-    #[arg(long)]
-    json: bool,
     /// Compile afresh, and store nothing
     #[arg(long)]
     no_cache: bool,
+    #[command(flatten)]
+    batch: batch::Args,
     #[command(flatten)]
     shader: shader_args::Args,
     #[command(flatten)]
@@ -47,70 +39,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         check_output_names(&files)?;
         std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
     }
-    let mut template =
-        CompileRequest { bypass_cache: args.no_cache, ..args.shader.into_template()? };
-    template.options.get_or_insert_default().gpu = args.gpu;
-    let (session, jobs) = args.service.open(files.len())?;
-    let session = Arc::new(session);
-
-    let mut progress = Progress::new(files.len());
-    let work = stream::iter(files).enumerate().map(|(index, file)| {
-        let (session, template, out_dir) =
-            (session.clone(), template.clone(), args.out_dir.clone());
-        tokio::spawn(async move { (index, compile_file(&session, file, template, out_dir).await) })
-    });
-    // Shaders finish in any order, and are reported in the order given.
-    let (mut work, mut finished, mut next) = (work.buffer_unordered(jobs), HashMap::new(), 0);
-    while let Some(done) = work.next().await {
-        let (index, outcome) = done?;
-        finished.insert(index, outcome);
-        while let Some(outcome) = finished.remove(&next) {
-            next += 1;
-            if args.json {
-                progress.above(|| writeln!(std::io::stdout(), "{}", outcome.to_json()))?;
-            }
-            match &outcome.result {
-                Ok(reply) => progress.succeeded(reply.origin()),
-                Err(error) => progress.failed(&outcome.input, error),
-            }
-        }
-    }
-    session.finish().await;
-    Ok(progress.finish())
-}
-
-struct Outcome {
-    input: String,
-    latency: Duration,
-    result: Result<CompileResponse, Error>,
-}
-
-async fn compile_file(
-    session: &Session,
-    file: PathBuf,
-    template: CompileRequest,
-    out_dir: Option<PathBuf>,
-) -> Outcome {
-    let input = file.display().to_string();
-    let source = inputs::read(&file);
-    let started = Instant::now();
-    let result = match source {
-        Ok(source) => {
-            session.compile(CompileRequest { source, label: input.clone(), ..template }).await
-        }
-        Err(error) => Err(error),
+    let template = CompileRequest { bypass_cache: args.no_cache, ..args.shader.into_template()? };
+    let item = |file: PathBuf| {
+        let output = args.out_dir.as_ref().map(|folder| folder.join(output_name(&file)));
+        Item { file, gpu: Ok(args.gpu.clone()), output }
     };
-    let latency = started.elapsed();
-    let result = result.and_then(|mut reply| {
-        let elf = std::mem::take(&mut reply.code.get_or_insert_default().elf);
-        if let Some(path) = out_dir.map(|folder| folder.join(output_name(&file))) {
-            let unwritten =
-                |error| Error::internal(format!("cannot write {}: {error}", path.display()));
-            std::fs::write(&path, elf).map_err(unwritten)?;
-        }
-        Ok(reply)
-    });
-    Outcome { input, latency, result }
+    batch::run(files.into_iter().map(item).collect(), template, args.batch, args.service).await
 }
 
 fn output_name(file: &Path) -> OsString {
@@ -134,48 +68,4 @@ fn check_output_names(files: &[PathBuf]) -> anyhow::Result<()> {
         }
     }
     Ok(())
-}
-
-impl Outcome {
-    fn to_json(&self) -> Value {
-        let latency_us = self.latency.as_micros() as u64;
-        match &self.result {
-            Ok(reply) => json!({
-                "input": self.input,
-                "status": "ok",
-                "key": hex::encode(&reply.key),
-                "backend": reply.backend().name(),
-                "cache": reply.origin().name(),
-                "compile_us": reply.compile_us,
-                "latency_us": latency_us,
-                "stages": reply.code.iter().flat_map(|code| &code.stages).map(stage_json).collect::<Value>(),
-            }),
-            Err(error) => json!({
-                "input": self.input,
-                "status": error.cause.name(),
-                "error": error.to_string(),
-                "latency_us": latency_us,
-            }),
-        }
-    }
-}
-
-fn stage_json(stage: &Stage) -> Value {
-    json!({
-        "stage": stage.kind().name(),
-        "wave_size": stage.wave_size,
-        "vgprs": stage.vgprs,
-        "sgprs": stage.sgprs,
-        "instructions": stage.instructions,
-        "code_size": stage.code_size,
-        "lds_size": stage.lds_size,
-        "scratch_size": stage.scratch_size,
-        "spilled_vgprs": stage.spilled_vgprs,
-        "spilled_sgprs": stage.spilled_sgprs,
-        "waves_per_simd": stage.waves_per_simd,
-        "entry_point": stage.entry_point,
-        "rsrc1": stage.rsrc1,
-        "rsrc2": stage.rsrc2,
-        "rsrc3": stage.rsrc3,
-    })
 }

@@ -42,7 +42,7 @@ async fn inspect(args: Args) -> anyhow::Result<String> {
         let mut request = CompileRequest { source: file, ..args.shader.into_template()? };
         request.options =
             request.options.map(|options| v1::Options { gpu, listing: true, ..options });
-        let (session, _) = args.service.open(1)?;
+        let session = args.service.open(None, 1)?;
         let code = session.compile(request).await?.code.unwrap_or_default();
         session.finish().await;
         (file, listing) = (code.elf, Some(code.listing));

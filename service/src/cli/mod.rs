@@ -1,12 +1,17 @@
 //! The command line.
 
+mod batch;
+mod cache;
 mod compile;
+mod explain;
+mod export_file;
 mod inputs;
 mod inspect;
 mod progress;
 mod serve;
 mod session;
 mod shader_args;
+mod warm;
 
 use std::process::ExitCode;
 
@@ -28,21 +33,27 @@ enum Command {
     Compile(compile::Args),
     /// Show a code object's launch data, descriptors, relocations and disassembly
     Inspect(inspect::Args),
+    /// Fill the cache ahead of need, at farm priority
+    Warm(warm::Args),
+    /// Count, verify, purge, export and import cache entries
+    Cache(cache::Args),
+    /// Say which part of the key makes a request miss
+    Explain(explain::Args),
 }
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    crate::telemetry::start_logs(if matches!(command, Command::Serve(_)) {
-        "info"
-    } else {
-        "warn"
-    });
+    let log_level = if matches!(command, Command::Serve(_)) { "info" } else { "warn" };
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
         runtime.block_on(async {
+            let _tracing = crate::telemetry::start(log_level)?;
             match command {
                 Command::Serve(args) => serve::run(args).await,
                 Command::Compile(args) => compile::run(args).await,
                 Command::Inspect(args) => inspect::run(args).await,
+                Command::Warm(args) => warm::run(args).await,
+                Command::Cache(args) => cache::run(args).await,
+                Command::Explain(args) => explain::run(args).await,
             }
         })
     });

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -10,7 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 use wavesmith_proto::Address;
 
-use crate::config::Config;
+use crate::config::{Config, Tls};
 use crate::engine::Engine;
 use crate::rpc::{Listener, Server};
 use crate::telemetry;
@@ -32,7 +33,7 @@ pub struct Args {
     /// How many compiles run at once [default: one for each core]
     #[arg(long, value_name = "N")]
     workers: Option<std::num::NonZeroUsize>,
-    /// Listen beyond loopback although anyone who can connect may then use the service
+    /// Listen beyond loopback without both TLS and authentication
     #[arg(long)]
     allow_open_network: bool,
 }
@@ -61,11 +62,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 
+    let is_ready = Arc::new(AtomicBool::new(false));
     if let Some(address) = &config.metrics_listen {
         let listener = tokio::net::TcpListener::bind(address).await;
         let listener = listener.with_context(|| format!("cannot serve metrics on {address}"))?;
         info!(address = %listener.local_addr()?, "serving metrics");
-        telemetry::serve_metrics(listener)?;
+        telemetry::serve_metrics(listener, is_ready.clone())?;
     }
     let engine = Arc::new(Engine::start(config.clone(), true)?);
     let sandbox_gaps = engine.sandbox_gaps()?.join("; ");
@@ -85,6 +87,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         listeners.push(listener);
     }
+    is_ready.store(true, Ordering::Relaxed);
     for listener in listeners {
         info!(address = listener.address()?, "listening");
         server.listen(listener);
@@ -94,8 +97,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         async || tokio::select! { _ = terminate.recv() => (), _ = interrupt.recv() => () };
     told_to_stop().await;
     info!("finishing the calls under way");
+    is_ready.store(false, Ordering::Relaxed);
+    let stop = async {
+        server.report_not_ready().await;
+        tokio::time::sleep(config.drain_delay).await;
+        server.drain().await;
+        engine.finish().await;
+    };
     tokio::select! {
-        () = async { server.drain().await; engine.finish().await } => Ok(ExitCode::SUCCESS),
+        () = stop => Ok(ExitCode::SUCCESS),
         // Workers die with this process, and the cache survives any exit.
         () = told_to_stop() => std::process::exit(1),
     }
@@ -103,10 +113,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn check_fit_for_network(config: &Config, sandbox_gaps: &str) -> anyhow::Result<()> {
     ensure!(sandbox_gaps.is_empty(), "this kernel cannot confine workers ({sandbox_gaps})");
-    let authenticates = config.tls.as_ref().is_some_and(|tls| tls.client_authority.is_some());
+    let authenticates = |tls: &Tls| tls.client_authority.is_some() || !config.clients.is_empty();
     ensure!(
-        authenticates || config.allow_open_network,
-        "anyone on the network could use the service; set up authentication, or pass --allow-open-network"
+        config.tls.as_ref().is_some_and(authenticates) || config.allow_open_network,
+        "a network needs [tls] with a client authority or a list of clients; to serve it without, pass --allow-open-network"
     );
     Ok(())
 }

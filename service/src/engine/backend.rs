@@ -10,7 +10,7 @@ use wavesmith_proto::v1;
 use wavesmith_worker::{Limits, Program, Restart, Worker};
 
 use crate::config::Config;
-use crate::scheduler::{Load, Scheduler};
+use crate::scheduler::Scheduler;
 use crate::telemetry::WORKER_RESTARTS;
 
 const LLVM_WORKER: &str = "wavesmith-llvm-worker";
@@ -19,6 +19,8 @@ pub struct Backend {
     pub kind: v1::Backend,
     /// Changes whenever the compiler's code does.
     pub build: String,
+    /// Whether a compile takes longer than a read from the shared store.
+    pub is_worth_sharing: bool,
     pub scheduler: Scheduler,
     probe: Box<dyn Fn() -> Worker + Send + Sync>,
 }
@@ -36,12 +38,14 @@ impl Backend {
         let worker = move || Worker::new(program.clone(), limits, note_restart);
 
         let compilers = (0..workers.count.get()).map(|_| Box::new(worker()) as Box<dyn Compiler>);
-        let queue = Load {
-            compiles: config.limits.queue_length,
-            source_bytes: config.limits.queue_size.as_u64() as usize,
-        };
-        let scheduler = Scheduler::start(compilers.collect(), queue, stay_warm);
-        Ok(Self { kind: v1::Backend::Llvm, build, scheduler, probe: Box::new(worker) })
+        let scheduler = Scheduler::start(compilers.collect(), stay_warm);
+        Ok(Self {
+            kind: v1::Backend::Llvm,
+            build,
+            is_worth_sharing: true,
+            scheduler,
+            probe: Box::new(worker),
+        })
     }
 
     /// Starts one worker to see that it runs, and returns what its sandbox lacks.

@@ -3,12 +3,15 @@
 use std::time::Instant;
 
 use prost::Message;
+use tracing::instrument;
 use wavesmith_core::Error;
-use wavesmith_proto::Digest;
 use wavesmith_proto::v1::{CompileResponse, Origin, Query};
 
 use super::shader::Shader;
 use super::{Engine, record};
+use crate::access::Caller;
+use crate::cache::Entry;
+use crate::config::Right;
 
 /// A reply stops growing once it holds this much.
 pub const LOOKUP_REPLY_BYTES: usize = 2 << 20;
@@ -17,9 +20,14 @@ const GROUP_SIZE: usize = 32;
 
 pub type Found = Result<Option<CompileResponse>, Error>;
 
+/// The queries of one group that memory could not answer, with their places.
+type Missing = Vec<(usize, Shader)>;
+
 impl Engine {
-    /// Answers the first queries, as many as fit in a reply.
-    pub async fn lookup(&self, queries: Vec<Query>) -> Result<Vec<Found>, Error> {
+    /// Answers the first queries, as many as fit in a reply and in the tenant's rate.
+    #[instrument(skip_all, fields(queries = queries.len()))]
+    pub async fn lookup(&self, caller: &Caller, queries: Vec<Query>) -> Result<Vec<Found>, Error> {
+        caller.require(Right::Lookup)?;
         let (count, limit) = (queries.len(), self.config.limits.batch_size);
         if count > limit {
             return Err(Error::too_large(format!(
@@ -28,14 +36,18 @@ impl Engine {
         }
         let (mut answers, mut bytes) = (Vec::with_capacity(count), 0);
         let mut queries = queries.into_iter();
-        while answers.len() < count {
+        let mut over_rate = Ok(());
+        while answers.len() < count && over_rate.is_ok() {
             let started = Instant::now();
-            for found in self.lookup_group(queries.by_ref().take(GROUP_SIZE)).await {
-                match &found {
-                    Ok(Some(hit)) => bytes += hit.encoded_len(),
-                    Ok(None) => {}
-                    Err(error) => bytes += error.message.len(),
-                }
+            let admitted = queries.by_ref().take(GROUP_SIZE).take_while(|_| {
+                over_rate = caller.tenant.admit_shader();
+                over_rate.is_ok()
+            });
+            for found in self.lookup_group(caller, admitted.collect()).await {
+                bytes += found.as_ref().map_or_else(
+                    |e| e.message.len(),
+                    |hit| hit.iter().map(Message::encoded_len).sum(),
+                );
                 if bytes > LOOKUP_REPLY_BYTES && !answers.is_empty() {
                     return Ok(answers);
                 }
@@ -50,57 +62,71 @@ impl Engine {
                 answers.push(found);
             }
         }
-        Ok(answers)
+        if answers.is_empty() { over_rate.map(|()| answers) } else { Ok(answers) }
     }
 
-    async fn lookup_group(&self, queries: impl Iterator<Item = Query>) -> Vec<Found> {
-        let (mut answers, mut missing) = (Vec::new(), Vec::new());
-        for (index, query) in queries.enumerate() {
-            answers.push(
-                self.shader_of(query)
-                    .and_then(|shader| self.in_memory(index, shader, &mut missing)),
-            );
-        }
+    async fn lookup_group(&self, caller: &Caller, queries: Vec<Query>) -> Vec<Found> {
+        let mut missing = Missing::new();
+        let begin = |(index, query)| {
+            self.in_memory(caller, index, self.shader_of(caller, query)?, &mut missing)
+        };
+        let mut answers: Vec<_> = queries.into_iter().enumerate().map(begin).collect();
         // A shader that reads layout values comes round twice.
         while !missing.is_empty() {
-            let keys: Vec<_> = missing.iter().map(|(_, shader)| shader.key()).collect();
-            let found = self.cache.beyond_memory(keys).await;
-            for ((index, mut shader), found) in std::mem::take(&mut missing).into_iter().zip(found)
-            {
-                let Some((entry, origin)) = found else { continue };
-                answers[index] = match shader.accept(shader.key(), &entry, origin) {
-                    Ok(None) => self.in_memory(index, shader, &mut missing),
-                    done => done,
-                };
+            let keys: Vec<_> = missing.iter().map(|(_, shader)| shader.key).collect();
+            let ask_shared = missing.iter().any(|(_, shader)| shader.backend.is_worth_sharing);
+            let found = self.cache.beyond_memory(&keys, ask_shared).await;
+            for ((index, shader), found) in std::mem::take(&mut missing).into_iter().zip(found) {
+                if let Some((entry, origin)) = found {
+                    answers[index] =
+                        self.follow(caller, index, shader, (&entry, origin), &mut missing);
+                }
             }
         }
         answers
     }
 
-    /// Follows a shader through memory, and adds it to `missing` where that ends in a miss.
     fn in_memory(
         &self,
+        caller: &Caller,
         index: usize,
-        mut shader: Shader,
-        missing: &mut Vec<(usize, Shader)>,
+        shader: Shader,
+        missing: &mut Missing,
     ) -> Found {
-        loop {
-            let key = shader.key();
-            let Some(entry) = self.cache.in_memory(&key) else {
+        match self.cache.in_memory(&shader.key) {
+            Some(entry) => self.follow(caller, index, shader, (&entry, Origin::Memory), missing),
+            None => {
                 missing.push((index, shader));
-                return Ok(None);
-            };
-            if let Some(reply) = shader.accept(key, &entry, Origin::Memory)? {
-                return Ok(Some(reply));
+                Ok(None)
             }
         }
     }
 
-    fn shader_of(&self, query: Query) -> Result<Shader, Error> {
+    fn follow(
+        &self,
+        caller: &Caller,
+        index: usize,
+        mut shader: Shader,
+        (entry, origin): (&Entry, Origin),
+        missing: &mut Missing,
+    ) -> Found {
+        match shader.accept(entry, origin)? {
+            None => self.in_memory(caller, index, shader, missing),
+            Some(_) if caller.may(Right::Compile) && self.audit.wants_source(&shader.key) => {
+                Ok(None)
+            }
+            hit => Ok(hit),
+        }
+    }
+
+    fn shader_of(&self, caller: &Caller, query: Query) -> Result<Shader, Error> {
         let Query { shader_digest, layout, backend } = query;
-        let digest = Digest::from_slice(&shader_digest).map_err(|_| {
-            Error::invalid(format!("a shader digest has 32 bytes, not {}", shader_digest.len()))
-        })?;
-        Shader::new(digest, self.backend(backend)?, layout)
+        if shader_digest.len() != blake3::OUT_LEN {
+            return Err(Error::invalid(format!(
+                "a shader digest has 32 bytes, not {}",
+                shader_digest.len()
+            )));
+        }
+        Shader::new(&caller.tenant, shader_digest, self.backend(backend)?, layout)
     }
 }

@@ -2,28 +2,35 @@
 //!
 //! The RPC handlers and the in-process command line both come here, and nothing here knows which.
 
+mod admin;
+mod audit;
 mod backend;
+mod explain;
 mod failures;
 mod flight;
 mod lookup;
+mod order;
 mod shader;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use metrics::{counter, histogram};
-use tracing::{debug, warn};
+use bytes::Bytes;
+use metrics::{counter, gauge, histogram};
+use tracing::{Span, debug, instrument, warn};
 use wavesmith_core::{Cause, Error, Gpu, Options};
-use wavesmith_proto::v1::{self, CompileRequest, CompileResponse, Origin, Priority};
-use wavesmith_proto::{API_VERSION, MAX_LAYOUT_ENTRIES, shader_digest};
+use wavesmith_proto::v1::{self, CompileRequest, CompileResponse, Origin};
+use wavesmith_proto::{API_VERSION, MAX_LAYOUT_ENTRIES, shader_digest_from_hash};
 
+use crate::access::{Access, Caller, Held};
 use crate::cache::Cache;
-use crate::config::Config;
-use crate::scheduler::{Demand, Work};
-use crate::telemetry::{ERRORS, REQUEST_SECONDS, REQUESTS};
+use crate::config::{Config, Right};
+use crate::telemetry::{BUILD, ERRORS, REQUEST_SECONDS, REQUESTS};
+use audit::Audit;
 use backend::Backend;
-use flight::{Flights, Landing, Order};
+use flight::Flights;
 use lookup::LOOKUP_REPLY_BYTES;
+use order::{Input, Obtained, Order};
 use shader::Shader;
 
 /// Hashing more than this would hold up the hits that share the thread.
@@ -32,18 +39,35 @@ const INLINE_HASH_BYTES: usize = 256 << 10;
 const MAX_OPTION_BYTES: usize = 16 << 10;
 
 pub struct Engine {
+    pub access: Arc<Access>,
     config: Config,
     cache: Arc<Cache>,
     flights: Arc<Flights>,
+    audit: Audit,
     llvm: Arc<Backend>,
 }
 
 impl Engine {
     /// With `stay_warm`, workers start now. Without it, only a miss starts one.
     pub fn start(config: Config, stay_warm: bool) -> anyhow::Result<Self> {
-        let cache = Arc::new(Cache::open(&config.cache));
-        let llvm = Arc::new(Backend::llvm(&config, stay_warm)?);
-        Ok(Self { config, flights: Arc::new(Flights::new(cache.clone())), cache, llvm })
+        let cache = Arc::new(Cache::open(&config)?);
+        let engine = Self {
+            access: Arc::new(Access::new(&config)?),
+            flights: Arc::new(Flights::new(cache.clone())),
+            audit: Audit::new(config.audit_share, cache.clone()),
+            llvm: Arc::new(Backend::llvm(&config, stay_warm)?),
+            cache,
+            config,
+        };
+        for backend in engine.backends() {
+            gauge!(BUILD, "backend" => backend.kind.name(), "build" => backend.build.clone())
+                .set(1);
+        }
+        Ok(engine)
+    }
+
+    fn backends(&self) -> impl Iterator<Item = &Arc<Backend>> {
+        [&self.llvm].into_iter()
     }
 
     /// Checks that workers start, and returns what their sandbox lacks on this kernel.
@@ -53,16 +77,23 @@ impl Engine {
 
     /// Waits for running compiles and for their entries to be stored.
     pub async fn finish(&self) {
-        self.llvm.scheduler.drop_abandoned();
+        self.backends().for_each(|backend| backend.scheduler.drop_abandoned());
         self.flights.finish().await;
+        self.cache.finish().await;
     }
 
-    pub async fn compile(&self, mut request: CompileRequest) -> Result<CompileResponse, Error> {
+    #[instrument(skip_all, fields(cache))]
+    pub async fn compile(
+        &self,
+        caller: &Caller,
+        mut request: CompileRequest,
+    ) -> Result<CompileResponse, Error> {
         let (started, label) = (Instant::now(), std::mem::take(&mut request.label));
         let label = &label[..label.floor_char_boundary(200)];
         let mut origin = Origin::Miss;
-        let result = self.resolve(request, &mut origin).await;
+        let result = self.resolve(caller, request, &mut origin).await;
         record(origin, result.as_ref().err(), started);
+        Span::current().record("cache", origin.name());
         match &result {
             Ok(reply) => debug!(?label, cache = origin.name(), reply.compile_us, "answered"),
             // Other messages may quote the shader, which stays out of the log.
@@ -76,30 +107,39 @@ impl Engine {
 
     async fn resolve(
         &self,
+        caller: &Caller,
         request: CompileRequest,
         origin: &mut Origin,
     ) -> Result<CompileResponse, Error> {
+        caller.require(Right::Compile)?;
+        caller.tenant.admit_shader()?;
         let (priority, bypass_cache) = (request.priority(), request.bypass_cache);
-        let (mut shader, work) = self.admit(request).await?;
+        let (mut shader, input) = self.admit(caller, request)?;
+        let mut held = Held::new(caller.tenant.clone());
+        held.grow(input.source.len())?;
         let mut compile_time = Duration::ZERO;
         loop {
-            let key = shader.key();
             let order = || Order {
-                digest: shader.digest,
+                identity: shader.identity.clone(),
+                input: input.clone(),
                 backend: shader.backend.clone(),
-                work: Work { values: shader.values.clone(), ..work.clone() },
+                tenant: caller.tenant.clone(),
             };
-            let landing = if bypass_cache {
-                compile_alone(order(), priority).await
-            } else if let Some(entry) = self.cache.in_memory(&key) {
-                Landing::without_compile(Ok(entry), Origin::Memory)
+            let obtained = if bypass_cache {
+                order().compile_alone(priority).await
+            } else if let Some(entry) = self.cache.in_memory(&shader.key) {
+                Obtained::without_compile(Ok(entry), Origin::Memory)
             } else {
-                self.flights.obtain(key, order(), priority).await
+                self.flights.obtain(shader.key, order(), priority).await
             };
-            *origin = landing.origin;
-            compile_time += landing.compile_time;
-            if let Some(mut reply) = shader.accept(key, &*landing.entry?, landing.origin)? {
-                if landing.origin == Origin::Miss {
+            *origin = obtained.origin;
+            compile_time += obtained.compile_time;
+            let entry = obtained.entry?;
+            if !matches!(origin, Origin::Miss | Origin::Joined) {
+                self.audit.consider(shader.key, &entry, order);
+            }
+            if let Some(mut reply) = shader.accept(&entry, *origin)? {
+                if *origin == Origin::Miss {
                     reply.compile_us = compile_time.as_micros() as u64;
                 }
                 return Ok(reply);
@@ -107,7 +147,7 @@ impl Engine {
         }
     }
 
-    async fn admit(&self, request: CompileRequest) -> Result<(Shader, Work), Error> {
+    fn admit(&self, caller: &Caller, request: CompileRequest) -> Result<(Shader, Input), Error> {
         // No `..`: a new field must not compile until someone decides whether it is in the key.
         let CompileRequest {
             source,
@@ -133,20 +173,23 @@ impl Engine {
                 "the options are past the limit of {MAX_OPTION_BYTES} bytes"
             )));
         }
-        let hash = || shader_digest(&source, &options);
-        let digest = if source.len() > INLINE_HASH_BYTES {
+        let hash = || blake3::hash(&source);
+        let source_hash = if source.len() > INLINE_HASH_BYTES {
             tokio::task::block_in_place(hash)
         } else {
             hash()
         };
+        let digest = shader_digest_from_hash(&source_hash, &options);
         let options = Options::try_from(options)?;
         if !stated_digest.is_empty() && digest != *stated_digest {
             return Err(Error::unsupported(
                 "the shader digest is not that of the source and the options that the server knows",
             ));
         }
-        let shader = Shader::new(digest, self.backend(backend)?, layout)?;
-        Ok((shader, Work { source, options, values: Default::default() }))
+        let [digest, source_hash] =
+            [digest, source_hash].map(|hash| Bytes::copy_from_slice(hash.as_bytes()));
+        let shader = Shader::new(&caller.tenant, digest, self.backend(backend)?, layout)?;
+        Ok((shader, Input { source, source_hash, options }))
     }
 
     fn backend(&self, number: i32) -> Result<Arc<Backend>, Error> {
@@ -169,7 +212,10 @@ impl Engine {
             server_version: env!("CARGO_PKG_VERSION").to_owned(),
             api_version: API_VERSION.to_owned(),
             gpus: Gpu::all().map(describe).collect(),
-            builds: vec![v1::Build { backend: self.llvm.kind.into(), id: self.llvm.build.clone() }],
+            builds: self
+                .backends()
+                .map(|b| v1::Build { backend: b.kind.into(), id: b.build.clone() })
+                .collect(),
             limits: Some(v1::Limits {
                 max_source_bytes: limits.source_size.as_u64(),
                 max_batch_size: limits.batch_size as u32,
@@ -182,12 +228,6 @@ impl Engine {
             }),
         }
     }
-}
-
-async fn compile_alone(order: Order, priority: Priority) -> Landing {
-    let demand = Arc::<Demand>::default();
-    let _interest = demand.join(priority);
-    order.compile(demand).await
 }
 
 /// Counts one shader's answer.

@@ -5,70 +5,60 @@ use std::sync::Arc;
 use bytes::Bytes;
 use wavesmith_core::{Error, RelocationTarget, Values, elf};
 use wavesmith_proto::v1::{CodeObject, CompileResponse, Layout, Origin};
-use wavesmith_proto::{Digest, DigestBuilder};
 
 use super::Backend;
-use crate::cache::{Content, Entry, Key};
+use crate::access::Tenant;
+use crate::cache::{Content, Entry, Identity, Key};
 
 pub struct Shader {
-    pub digest: Digest,
+    /// Has no layout values until an entry names those that the compiler needs.
+    pub identity: Identity,
+    /// The key to ask for next.
+    pub key: Key,
     pub backend: Arc<Backend>,
-    layout: Layout,
-    /// The layout values that the compiler is known to need. Empty until an entry names them.
-    pub values: Values,
+    pub layout: Layout,
 }
 
 impl Shader {
     pub fn new(
-        digest: Digest,
+        tenant: &Tenant,
+        shader_digest: Bytes,
         backend: Arc<Backend>,
         layout: Option<Layout>,
     ) -> Result<Self, Error> {
         let layout = layout.unwrap_or_default();
         layout.check()?;
-        Ok(Self { digest, backend, layout, values: Values::new() })
-    }
-
-    /// The key to ask for next.
-    pub fn key(&self) -> Key {
-        self.key_with(&self.values)
-    }
-
-    fn key_with(&self, values: &Values) -> Key {
-        let key = DigestBuilder::new("wavesmith key")
-            .field(1, self.digest.as_bytes())
-            .number(2, self.backend.kind as u32)
-            .field(3, &self.backend.build);
-        let add = |key: DigestBuilder, (name, value): (_, &u32)| {
-            key.field(4, name).field(5, value.to_le_bytes())
+        let identity = Identity {
+            tenant: tenant.name.clone(),
+            shader_digest,
+            backend: backend.kind.into(),
+            build: backend.build.clone(),
+            values: Values::new(),
         };
-        values.iter().fold(key, add).finish()
+        Ok(Self { key: identity.key(), identity, backend, layout })
     }
 
-    /// Takes the entry under `key`, which is [`Shader::key`]. `None` means that the entry only named
-    /// layout values, and that the code is under the new key.
+    /// Takes the entry under the current key. `None` means that the entry only named layout values,
+    /// and that the code is under the new key.
     pub fn accept(
         &mut self,
-        key: Key,
         entry: &Entry,
         origin: Origin,
     ) -> Result<Option<CompileResponse>, Error> {
         match &entry.content {
-            Some(Content::Code(code)) => self.reply(key, code.clone(), origin).map(Some),
-            Some(Content::Reads(reads)) if self.values.is_empty() && !reads.names.is_empty() => {
-                self.values = self.layout.values_of(&reads.names)?;
+            Some(Content::Code(code)) => self.reply(code.clone(), origin).map(Some),
+            Some(Content::Reads(reads))
+                if self.identity.values.is_empty() && !reads.names.is_empty() =>
+            {
+                self.identity.values = self.layout.values_of(&reads.names)?;
+                self.key = self.identity.key();
                 Ok(None)
             }
-            _ => Err(Error::internal("the compiler asked for layout values twice")),
+            _ => Err(Error::internal("the cache holds no code under this shader's key")),
         }
     }
 
-    fn reply(
-        &self,
-        mut key: Key,
-        mut code: CodeObject,
-        origin: Origin,
-    ) -> Result<CompileResponse, Error> {
+    fn reply(&self, mut code: CodeObject, origin: Origin) -> Result<CompileResponse, Error> {
         if let Some((built_in, asked)) = code.address32_hi.zip(self.layout.address32_hi)
             && built_in != asked
         {
@@ -77,17 +67,16 @@ impl Shader {
             )));
         }
         // Relocatable code reads more than was built into it.
-        if code.reads.len() > self.values.len() {
+        if code.reads.len() > self.identity.values.len() {
             let values = self.layout.values_of(&code.reads)?;
             patch(&mut code, &values)?;
-            key = self.key_with(&values);
         }
         Ok(CompileResponse {
             code: Some(code),
-            key: Bytes::copy_from_slice(key.as_bytes()),
-            shader_digest: Bytes::copy_from_slice(self.digest.as_bytes()),
+            key: Bytes::copy_from_slice(self.key.as_bytes()),
+            shader_digest: self.identity.shader_digest.clone(),
             origin: origin.into(),
-            backend: self.backend.kind.into(),
+            backend: self.identity.backend,
             compile_us: 0,
         })
     }

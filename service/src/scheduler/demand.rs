@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use wavesmith_proto::v1::Priority;
 
+use crate::access::Tenant;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     /// Every caller has given up. It still fills the cache for next time, if a worker is idle.
@@ -25,21 +27,28 @@ impl Urgency {
     }
 }
 
-/// Counts the callers at each urgency.
-#[derive(Default)]
-pub struct Demand([AtomicUsize; 3]);
+pub struct Demand {
+    pub tenant: Arc<Tenant>,
+    /// By urgency.
+    callers: [AtomicUsize; 3],
+}
 
 impl Demand {
+    pub fn new(tenant: Arc<Tenant>) -> Arc<Self> {
+        Arc::new(Self { tenant, callers: Default::default() })
+    }
+
     /// Counts a caller until the result is dropped.
     pub fn join(self: &Arc<Self>, priority: Priority) -> Interest {
         let urgency = if priority == Priority::Farm { Urgency::Farm } else { Urgency::Interactive };
-        self.0[urgency as usize].fetch_add(1, Ordering::Relaxed);
+        self.callers[urgency as usize].fetch_add(1, Ordering::Relaxed);
         Interest(self.clone(), urgency)
     }
 
     /// That of the most urgent caller.
     pub fn urgency(&self) -> Urgency {
-        let is_wanted = |urgency: &Urgency| self.0[*urgency as usize].load(Ordering::Relaxed) > 0;
+        let is_wanted =
+            |urgency: &Urgency| self.callers[*urgency as usize].load(Ordering::Relaxed) > 0;
         Urgency::ALL.into_iter().rfind(is_wanted).unwrap_or(Urgency::Abandoned)
     }
 }
@@ -48,6 +57,6 @@ pub struct Interest(Arc<Demand>, Urgency);
 
 impl Drop for Interest {
     fn drop(&mut self) {
-        self.0.0[self.1 as usize].fetch_sub(1, Ordering::Relaxed);
+        self.0.callers[self.1 as usize].fetch_sub(1, Ordering::Relaxed);
     }
 }

@@ -51,9 +51,9 @@ pub struct Scheduler {
 impl Scheduler {
     /// With `stay_warm`, compilers start at once and restart between jobs. Without it, only work
     /// starts one.
-    pub fn start(compilers: Vec<Box<dyn Compiler>>, limit: Load, stay_warm: bool) -> Self {
+    pub fn start(compilers: Vec<Box<dyn Compiler>>, stay_warm: bool) -> Self {
         gauge!(WORKERS).increment(compilers.len() as f64);
-        let state = Mutex::new(State { queue: Queue::new(limit), is_closed: false });
+        let state = Mutex::new(State { queue: Queue::new(), is_closed: false });
         let shared = Arc::new(Shared { state, work_arrived: Condvar::new() });
         let spawn = |compiler| {
             let shared = shared.clone();
@@ -96,16 +96,19 @@ impl Shared {
             if stay_warm {
                 compiler.warm_up();
             }
-            let Some((Task { work, queued, reply }, urgency)) = self.next() else { return };
-            histogram!(QUEUE_WAIT_SECONDS, "priority" => urgency.name()).record(queued.elapsed());
+            let Some((Task { work, queued, reply }, demand)) = self.next() else { return };
+            histogram!(QUEUE_WAIT_SECONDS, "priority" => demand.urgency().name())
+                .record(queued.elapsed());
             gauge!(WORKERS_BUSY).increment(1);
             let Work { source, options, values } = work;
+            let started = Instant::now();
             let _ = reply.send(compiler.compile(&Job { source: &source, options, values }));
+            self.state.lock().queue.charge(&demand.tenant, started.elapsed());
             gauge!(WORKERS_BUSY).decrement(1);
         }
     }
 
-    fn next(&self) -> Option<(Task, Urgency)> {
+    fn next(&self) -> Option<(Task, Arc<Demand>)> {
         let mut state = self.state.lock();
         while !state.is_closed {
             if let Some(next) = state.queue.pop() {

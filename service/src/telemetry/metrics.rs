@@ -1,13 +1,14 @@
-//! Logs, and the catalogue of metrics.
+//! The catalogue of metrics, and the HTTP port that serves them.
 
-use std::io::IsTerminal;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use axum::http::StatusCode;
 use axum::routing::get;
 use metrics::{describe_counter, describe_gauge, describe_histogram};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use tokio::net::TcpListener;
-use tracing_subscriber::EnvFilter;
 
 macro_rules! catalogue {
     ($($describe:ident $constant:ident = $name:literal, $help:literal;)+) => {
@@ -33,6 +34,11 @@ catalogue! {
     describe_gauge WORKERS = "wavesmith_workers", "Compiles that can run at once";
     describe_gauge WORKERS_BUSY = "wavesmith_workers_busy", "Compiles running";
     describe_counter WORKER_RESTARTS = "wavesmith_worker_restarts_total", "Worker processes replaced, by reason";
+    describe_histogram SHARED_SECONDS = "wavesmith_shared_seconds", "Time of a call to the shared store, by operation";
+    describe_counter AUDITS = "wavesmith_audits_total", "Hits that were compiled again, by whether the bytes were the same";
+    describe_gauge CONNECTIONS = "wavesmith_connections", "Open connections";
+    describe_counter REFUSALS = "wavesmith_refusals_total", "Calls refused before they were read, by reason";
+    describe_gauge BUILD = "wavesmith_build_info", "Always 1, for each back end and its build";
 }
 
 /// From a memory hit to the longest compile.
@@ -41,19 +47,9 @@ const BUCKETS: [f64; 20] = [
     1.0, 2.5, 5.0, 15.0, 60.0,
 ];
 
-/// Logs to standard error: text on a terminal, and otherwise one JSON object a line.
-pub fn start_logs(default_level: &str) {
-    let filter = EnvFilter::try_from_env("WAVESMITH_LOG").unwrap_or_else(|_| default_level.into());
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
-    if std::io::stderr().is_terminal() {
-        logs.with_target(false).init();
-    } else {
-        logs.json().flatten_event(true).init();
-    }
-}
-
-/// Starts recording metrics, and serves them at `/metrics`.
-pub fn serve_metrics(listener: TcpListener) -> anyhow::Result<()> {
+/// Starts recording metrics, and serves them at `/metrics`. `/ready` answers 200 while `is_ready`
+/// holds, and `/live` always does.
+pub fn serve_metrics(listener: TcpListener, is_ready: Arc<AtomicBool>) -> anyhow::Result<()> {
     let recorder = PrometheusBuilder::new().set_buckets(&BUCKETS)?.install_recorder()?;
     describe_metrics();
     let upkeep = recorder.clone();
@@ -64,8 +60,15 @@ pub fn serve_metrics(listener: TcpListener) -> anyhow::Result<()> {
             upkeep.run_upkeep();
         }
     });
-    let page =
-        get(async move || ([("content-type", "text/plain; version=0.0.4")], recorder.render()));
-    tokio::spawn(axum::serve(listener, axum::Router::new().route("/metrics", page)).into_future());
+    let page = async move || ([("content-type", "text/plain; version=0.0.4")], recorder.render());
+    let ready = async move || match is_ready.load(Ordering::Relaxed) {
+        true => StatusCode::OK,
+        false => StatusCode::SERVICE_UNAVAILABLE,
+    };
+    let routes = axum::Router::new()
+        .route("/metrics", get(page))
+        .route("/ready", get(ready))
+        .route("/live", get(async || ()));
+    tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
 }

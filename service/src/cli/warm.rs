@@ -1,0 +1,49 @@
+//! `wavesmith warm`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use wavesmith_core::{Error, Gpu};
+use wavesmith_proto::v1::{CompileRequest, Priority};
+
+use super::batch::{self, Item};
+use super::{inputs, session, shader_args};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files or folders. A driver builds LLVM IR for one GPU: keep it under a folder of that name,
+    /// such as shaders/navi21
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The GPUs for inputs whose folder names none
+    #[arg(long, value_name = "GPU,...", value_delimiter = ',')]
+    gpu: Vec<Gpu>,
+    #[command(flatten)]
+    batch: batch::Args,
+    #[command(flatten)]
+    shader: shader_args::Args,
+    #[command(flatten)]
+    service: session::Args,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut items = Vec::new();
+    for file in inputs::expand(&args.inputs)? {
+        let gpus = gpu_of_folder(&file).map_or_else(|| args.gpu.clone(), |gpu| vec![gpu]);
+        let mut gpus: Vec<_> = gpus.iter().map(|gpu| Ok(gpu.to_string())).collect();
+        if gpus.is_empty() {
+            gpus.push(Err(Error::invalid(
+                "no folder above it is named for a GPU, and --gpu is not given",
+            )));
+        }
+        items.extend(gpus.into_iter().map(|gpu| Item { file: file.clone(), gpu, output: None }));
+    }
+    let template =
+        CompileRequest { priority: Priority::Farm.into(), ..args.shader.into_template()? };
+    batch::run(items, template, args.batch, args.service).await
+}
+
+/// The nearest folder that has a GPU's name, among those in the path as it was given.
+fn gpu_of_folder(file: &Path) -> Option<Gpu> {
+    file.ancestors().skip(1).find_map(|folder| folder.file_name()?.to_str()?.parse().ok())
+}

@@ -1,0 +1,84 @@
+//! One compile, from the queue to a cache entry.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use metrics::histogram;
+use tracing::instrument;
+use wavesmith_core::{Error, Options, Outcome};
+use wavesmith_proto::v1::{self, Origin, Priority};
+
+use super::Backend;
+use crate::access::Tenant;
+use crate::cache::{Content, Entry, Identity, Reads};
+use crate::scheduler::{Demand, Work};
+use crate::telemetry::COMPILE_SECONDS;
+
+/// What a caller sent for a compiler to read.
+#[derive(Clone)]
+pub struct Input {
+    pub source: Bytes,
+    pub source_hash: Bytes,
+    pub options: Options,
+}
+
+pub struct Order {
+    pub identity: Identity,
+    pub input: Input,
+    pub backend: Arc<Backend>,
+    pub tenant: Arc<Tenant>,
+}
+
+/// An entry or an error, and how it was come by.
+#[derive(Clone)]
+pub struct Obtained {
+    pub entry: Result<Arc<Entry>, Error>,
+    pub origin: Origin,
+    pub compile_time: Duration,
+}
+
+impl Obtained {
+    pub fn without_compile(entry: Result<Arc<Entry>, Error>, origin: Origin) -> Self {
+        Self { entry, origin, compile_time: Duration::ZERO }
+    }
+}
+
+impl Order {
+    /// For one caller, whom nobody can join.
+    pub async fn compile_alone(self, priority: Priority) -> Obtained {
+        let demand = Demand::new(self.tenant.clone());
+        let _interest = demand.join(priority);
+        self.compile(demand).await
+    }
+
+    #[instrument(name = "queue and compile", skip_all, fields(backend = self.backend.kind.name(), gpu = self.input.options.gpu.name()))]
+    pub async fn compile(self, demand: Arc<Demand>) -> Obtained {
+        let Self { identity, input: Input { source, source_hash, options }, backend, .. } = self;
+        let (gpu, stored_options) = (options.gpu, Some(v1::Options::from(options.clone())));
+        let work = Work { source, options, values: identity.values.clone() };
+        let report = match backend.scheduler.run(work, demand).await {
+            Ok(report) => report,
+            Err(error) => return Obtained::without_compile(Err(error), Origin::Miss),
+        };
+        let entry = report.result.map(|outcome| {
+            if !matches!(outcome, Outcome::Reads(_)) {
+                histogram!(COMPILE_SECONDS, "backend" => backend.kind.name(), "gpu" => gpu.name())
+                    .record(report.elapsed);
+            }
+            let content = match outcome {
+                Outcome::Reads(names) => Content::Reads(Reads { names }),
+                Outcome::Code(code) => Content::Code(code.into()),
+            };
+            // A slice of a request would keep the whole request alive in the cache.
+            let identity =
+                Identity { shader_digest: identity.shader_digest.to_vec().into(), ..identity };
+            Arc::new(Entry {
+                source_hash,
+                options: stored_options,
+                ..Entry::new(identity, content)
+            })
+        });
+        Obtained { entry, origin: Origin::Miss, compile_time: report.elapsed }
+    }
+}
