@@ -8,6 +8,14 @@ use object::{U32, U64, pod};
 use super::{Elf, Header, malformed};
 use crate::Error;
 
+/// Appends a section that is not part of the load image.
+pub fn add_section(file: &mut Vec<u8>, name: &str, data: &[u8]) -> Result<(), Error> {
+    let mut appender = Appender::open(file)?;
+    appender.add(name, elf::SHT_PROGBITS, data);
+    appender.finish();
+    Ok(())
+}
+
 /// A file whose headers are lifted out for editing, until [`Appender::finish`] puts them back.
 pub(super) struct Appender<'a> {
     pub file: &'a mut Vec<u8>,

@@ -13,6 +13,7 @@ use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, SymbolTable};
 use object::{SectionIndex, SymbolIndex};
 
+pub use append::add_section;
 pub use relocate::{relocations, resolve};
 pub use shared_object::make_shared_object;
 pub use summary::Summary;

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Elf;
-use super::append::Appender;
+use super::{Elf, add_section};
 use crate::{Error, Stage};
 
 const SECTION: &str = ".wavesmith";
@@ -18,11 +17,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn append_to(&self, file: &mut Vec<u8>) -> Result<(), Error> {
-        let json = serde_json::to_vec(self).map_err(Error::internal)?;
-        let mut appender = Appender::open(file)?;
-        appender.add(SECTION, object::elf::SHT_PROGBITS, &json);
-        appender.finish();
-        Ok(())
+        add_section(file, SECTION, &serde_json::to_vec(self).map_err(Error::internal)?)
     }
 
     pub fn read(elf: &Elf<'_>) -> Option<Self> {
