@@ -1,0 +1,81 @@
+//! Memory hits on objects of about 6 kB over a Unix socket, with the client's checks included.
+
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, ensure};
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
+use wavesmith_client::v1::{Origin, Query};
+use wavesmith_client::{Client, query_for};
+use wavesmith_loadtest::corpus::Corpus;
+use wavesmith_loadtest::{Server, median, micros};
+
+const OBJECT_SIZE: usize = 6000;
+const BATCH_SIZE: usize = 100;
+const CALLS: usize = 20_000;
+
+pub async fn run(corpus: &Corpus, mesa_command: &[String]) -> anyhow::Result<()> {
+    let server = Server::start("")?;
+    let client = Client::new(server.config())?;
+    let requests =
+        corpus.modules.iter().map(|module| Ok(module.request(std::fs::read(&module.text)?)));
+    let requests = requests.collect::<anyhow::Result<Vec<_>>>()?;
+    let mut objects = Vec::new();
+    for (request, reply) in requests.iter().zip(client.compile_batch(requests.clone()).await?) {
+        objects.push((reply?.code.unwrap_or_default().elf.len(), query_for(request)));
+    }
+    objects.sort_by_key(|(size, _)| size.abs_diff(OBJECT_SIZE));
+    // As many above the size as below it, so that their mean is near it.
+    let (larger, smaller): (Vec<_>, Vec<_>) =
+        objects.into_iter().partition(|(size, _)| *size >= OBJECT_SIZE);
+    let pairs = larger.into_iter().zip(smaller).flat_map(<[_; 2]>::from).take(BATCH_SIZE / 2);
+    let (sizes, queries): (Vec<_>, Vec<_>) =
+        pairs.collect::<Vec<_>>().into_iter().cycle().take(BATCH_SIZE).unzip();
+    ensure!(!queries.is_empty(), "the corpus has no objects around {OBJECT_SIZE} bytes");
+
+    let mut health = HealthClient::new(client.channel());
+    let (mut checks, mut hits, mut batches) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..CALLS {
+        let started = Instant::now();
+        health.check(HealthCheckRequest::default()).await?;
+        checks.push(micros(started.elapsed()));
+        hits.push(time_hits(&client, &queries[..1]).await?);
+    }
+    for _ in 0..CALLS / 20 {
+        batches.push(time_hits(&client, &queries).await? / BATCH_SIZE as f64);
+    }
+    let (check, hit, batched) = (median(checks), median(hits), median(batches));
+    println!("health check   {check:6.1} us");
+    println!(
+        "one hit        {hit:6.1} us on {} bytes, {:.2} times a health check",
+        sizes[0],
+        hit / check
+    );
+    println!(
+        "in a batch     {batched:6.1} us each, on a mean of {} bytes",
+        sizes.iter().sum::<usize>() / BATCH_SIZE
+    );
+    if let [program, arguments @ ..] = mesa_command {
+        let output =
+            String::from_utf8(wavesmith_loadtest::run(Command::new(program).args(arguments))?)?;
+        let mesa: f64 = output.trim().parse().context("the peer must print one number")?;
+        println!(
+            "Mesa's hit     {mesa:6.1} us, {:.1} times one hit and {:.1} times one in a batch",
+            mesa / hit,
+            mesa / batched
+        );
+    }
+    Ok(())
+}
+
+async fn time_hits(client: &Client, queries: &[Query]) -> anyhow::Result<f64> {
+    let started = Instant::now();
+    let found = client.lookup(queries).await?;
+    let time = micros(started.elapsed());
+    ensure!(
+        found.iter().all(|found| matches!(found, Ok(Some(hit)) if hit.origin() == Origin::Memory)),
+        "a miss"
+    );
+    Ok(time)
+}

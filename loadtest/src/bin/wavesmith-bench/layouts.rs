@@ -1,0 +1,92 @@
+//! One relocatable shader of the corpus's median size, patched for a thousand layouts.
+
+use std::collections::HashSet;
+use std::time::Instant;
+
+use anyhow::{Context, ensure};
+use wavesmith_client::v1::{
+    Binding, CompileRequest, DescriptorKind, DescriptorSet, Layout, Origin,
+};
+use wavesmith_client::{Client, query_for};
+use wavesmith_loadtest::corpus::Corpus;
+use wavesmith_loadtest::{Server, median, micros};
+
+const LAYOUTS: u32 = 1000;
+const BINDINGS: u32 = 8;
+const BATCH_SIZE: usize = 100;
+
+pub async fn run(corpus: &Corpus) -> anyhow::Result<()> {
+    let mut texts = Vec::new();
+    for module in &corpus.modules {
+        texts.push((std::fs::read_to_string(&module.text)?, module));
+    }
+    texts.sort_by_key(|(text, _)| text.len());
+    let (text, module) = &texts[texts.len() / 2];
+    let mut request = module.request(reading_layout_values(text)?.into_bytes());
+    request.options.get_or_insert_default().relocatable = true;
+    let with_layout = |number| CompileRequest { layout: Some(layout(number)), ..request.clone() };
+
+    let server = Server::start("workers.count = 1")?;
+    let client = Client::new(server.config())?;
+    let mut compiles = Vec::new();
+    for _ in 0..20 {
+        compiles.push(
+            client
+                .compile(CompileRequest { bypass_cache: true, ..with_layout(0) })
+                .await?
+                .compile_us as f64,
+        );
+    }
+    let (mut misses, mut objects, mut singles) = (0, HashSet::new(), Vec::new());
+    let queries: Vec<_> = (0..LAYOUTS).map(|number| query_for(&with_layout(number))).collect();
+    for (number, query) in (0..LAYOUTS).zip(&queries) {
+        let reply = client.compile(with_layout(number)).await?;
+        misses += usize::from(reply.origin() == Origin::Miss);
+        objects.insert(reply.code.unwrap_or_default().elf_digest);
+        let started = Instant::now();
+        client.lookup(std::slice::from_ref(query)).await?.remove(0)?.context("a miss")?;
+        singles.push(micros(started.elapsed()));
+    }
+    ensure!(objects.len() == LAYOUTS as usize, "two layouts got the same code");
+    let mut batches = Vec::new();
+    for batch in queries.chunks(BATCH_SIZE) {
+        let started = Instant::now();
+        ensure!(
+            client.lookup(batch).await?.iter().all(|found| matches!(found, Ok(Some(_)))),
+            "a miss"
+        );
+        batches.push(micros(started.elapsed()) / BATCH_SIZE as f64);
+    }
+
+    let (compile, single, batched) = (median(compiles), median(singles), median(batches));
+    println!(
+        "{} bytes of IR for {} under {LAYOUTS} layouts: compiled {misses} time(s)",
+        text.len(),
+        module.gpu
+    );
+    println!("a compile         {compile:7.0} us");
+    println!("a patch, by call  {single:7.1} us, {:.0} times faster", compile / single);
+    println!("a patch, batched  {batched:7.1} us, {:.0} times faster", compile / batched);
+    Ok(())
+}
+
+/// Mesa knows its layout when it builds IR, so give the module a store of each binding's offset.
+fn reading_layout_values(text: &str) -> anyhow::Result<String> {
+    let (body, rest) =
+        text.rsplit_once("  ret void").context("the median module does not return void")?;
+    let read = |n| {
+        format!(
+            "  %offset.{n} = call i32 @llvm.amdgcn.reloc.constant(metadata !{{!\"doff_0_{n}_b\"}})\n  \
+             store volatile i32 %offset.{n}, ptr addrspace(1) null\n"
+        )
+    };
+    Ok(format!("{body}{}  ret void{rest}", (0..BINDINGS).map(read).collect::<String>()))
+}
+
+fn layout(number: u32) -> Layout {
+    let kind = DescriptorKind::StorageBuffer.into();
+    let binding =
+        |binding| Binding { binding, kind, offset: 16 * (number + binding), ..Binding::default() };
+    let set = DescriptorSet { set: 0, bindings: (0..BINDINGS).map(binding).collect() };
+    Layout { sets: vec![set], ..Layout::default() }
+}

@@ -1,0 +1,81 @@
+//! The other ways to compile a module with LLVM.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::Instant;
+
+use anyhow::Context;
+use wavesmith_loadtest::corpus::Module;
+use wavesmith_loadtest::{micros, run};
+
+const MESA_PIPELINE: &str =
+    "always-inline,function(sroa<modify-cfg>,loop-mssa(licm),simplifycfg,early-cse<memssa>)";
+
+/// Microseconds for an `opt` and an `llc` process, or `None` if stock LLVM fails on the module.
+pub fn opt_and_llc(module: &Module, scratch: &Path) -> anyhow::Result<Option<f64>> {
+    let (bitcode, gpu) = (module.bitcode()?, format!("-mcpu={}", module.gpu));
+    let (optimized, object) = (scratch.join("optimized.bc"), scratch.join("llc.o"));
+    let started = Instant::now();
+    run(Command::new("opt-22")
+        .args([&gpu, "-passes", MESA_PIPELINE])
+        .arg(bitcode)
+        .arg("-o")
+        .arg(&optimized))?;
+    let mut llc = Command::new("llc-22");
+    llc.env("LLVM_DISABLE_SYMBOLIZATION", "1").args([&gpu, "-O2", "-filetype=obj"]);
+    let compiled = run(llc.arg(optimized).arg("-o").arg(object));
+    Ok(compiled.is_ok().then(|| micros(started.elapsed())))
+}
+
+/// `peers/mesa_way.cpp`, built and running.
+pub struct MesaWay {
+    process: Child,
+    answers: BufReader<ChildStdout>,
+}
+
+impl MesaWay {
+    pub fn start(scratch: &Path) -> anyhow::Result<Self> {
+        let (source, program) = (scratch.join("mesa_way.cpp"), scratch.join("mesa_way"));
+        std::fs::write(&source, include_str!("../../../peers/mesa_way.cpp"))?;
+        let flags = run(Command::new("llvm-config-22").args([
+            "--link-shared",
+            "--cxxflags",
+            "--ldflags",
+            "--libs",
+        ]))?;
+        let flags = String::from_utf8(flags)?;
+        run(Command::new("c++")
+            .args(["-O1", "-DNDEBUG"])
+            .arg(source)
+            .args(flags.split_whitespace())
+            .arg("-o")
+            .arg(&program))?;
+        let mut process = Command::new(program)
+            .arg(MESA_PIPELINE)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let answers = BufReader::new(process.stdout.take().context("a pipe")?);
+        Ok(Self { process, answers })
+    }
+
+    /// Returns the microseconds that it took, and the object.
+    pub fn compile(&mut self, module: &Module) -> anyhow::Result<(f64, Vec<u8>)> {
+        let (bitcode, object) = (module.bitcode()?, module.text.with_extension("o"));
+        let requests = self.process.stdin.as_mut().context("a pipe")?;
+        requests.write_all(
+            format!("{} {} {}\n", module.gpu, bitcode.display(), object.display()).as_bytes(),
+        )?;
+        let mut answer = String::new();
+        self.answers.read_line(&mut answer)?;
+        Ok((answer.trim().parse().context("the baseline died")?, std::fs::read(object)?))
+    }
+}
+
+impl Drop for MesaWay {
+    fn drop(&mut self) {
+        // Waiting closes its input first, which ends it.
+        let _ = self.process.wait();
+    }
+}
