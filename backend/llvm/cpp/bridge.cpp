@@ -155,6 +155,9 @@ struct Splicer final : legacy::PassManagerBase {
   void add(Pass *pass) override {
     const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
     StringRef name = info ? info->getPassArgument() : "";
+    // As in Mesa: this pass makes image_msaa_load, which LLVM gets wrong on gfx12.
+    if (name == "amdgpu-image-intrinsic-opt")
+      return delete pass;
     if (name == "amdgpu-isel")
       passes.add(new BeforeSelection), ++spliced;
     if (name == "branch-relaxation")
