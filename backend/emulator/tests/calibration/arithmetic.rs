@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use wavesmith_emulator::{Arguments, Generation, Target, World, llvm, run};
 
-use crate::{IN, OUT, halves, noise, targets_from};
+use crate::{IN, OUT, check_threads, halves, noise, targets_from};
 
 /// Instructions with `;` between them, the last of which is the result, and the same in Rust.
 ///
@@ -293,4 +293,73 @@ fn halves_and_pairs_of_halves() {
     ];
     let inputs = inputs([0.0, 1.0, -1.0, 0.5, 8.0], |bits| (bits % 33) as f32 / 2.0 - 8.0);
     check(Target::ALL.into_iter(), "float", rows, &inputs);
+}
+
+/// Results are rounded to 1/64, since LLVM's expansions and Rust's functions differ in their last bits.
+#[test]
+fn transcendentals() {
+    macro_rules! row {
+        ($call:literal, $reference:expr) => {
+            (
+                concat!(
+                    "$x = call afn T ",
+                    $call,
+                    "; $y = fmul T $x, 64.0; call T @llvm.roundeven(T $y)"
+                ),
+                |a, _, _| ($reference(a) * 64.0).round_ties_even(),
+            )
+        };
+    }
+    let rows: &[Row<f32>] = &[
+        row!("@llvm.sin(T %a)", f32::sin),
+        row!("@llvm.cos(T %a)", f32::cos),
+        row!("@llvm.exp2(T %a)", f32::exp2),
+        row!("@llvm.log(T %a)", f32::ln),
+        row!("@llvm.amdgcn.rsq(T %a)", |a: f32| a.sqrt().recip()),
+        row!("@llvm.amdgcn.fract(T %a)", f32::fract),
+    ];
+    check(
+        Target::ALL.into_iter(),
+        "float",
+        rows,
+        &inputs([0.5, 1.0, 2.0, 3.0, 7.0], |bits| (bits % 64 + 1) as f32 / 8.0),
+    );
+}
+
+/// For GPU-only operations the reference is LLVM's constant folder: each is run once on constants, which LLVM
+/// works out itself, and once on the same numbers loaded from memory.
+#[test]
+fn gpu_operations_agree_with_llvms_constant_folder() {
+    let directions = [
+        [3.0, 1.0, -2.0],
+        [-3.0, 1.0, 2.0],
+        [1.0, 3.0, -2.0],
+        [1.0, -3.0, 2.0],
+        [2.0, -1.0, 3.0],
+        [2.0, 2.0, -2.0],
+    ];
+    let floats = directions.map(|direction: [f32; 3]| direction.map(f32::to_bits));
+    let words = [[0x8877_6655, 0x4433_22f1, 0x0c08_0407], [0x8877_6655, 0x4433_22f1, 0x0d0b_0a09]];
+    let groups: [(&str, &[&str], &[[u32; 3]]); 2] = [
+        ("float", &["cubeid", "cubema", "cubesc", "cubetc", "fma.legacy"], &floats),
+        ("i32", &["perm"], &words),
+    ];
+    for (type_name, names, samples) in groups {
+        for (name, sample) in
+            names.iter().flat_map(|name| samples.iter().map(move |sample| (name, sample)))
+        {
+            let mut body = String::from("%loaded = load <3 x T>, ptr addrspace(1) %in, align 4\n");
+            for (index, bits) in sample.iter().enumerate() {
+                writeln!(body, "%v{index} = extractelement <3 x T> %loaded, i32 {index}").unwrap();
+                writeln!(body, "%c{index} = bitcast i32 {bits} to T").unwrap();
+            }
+            for inputs in ["v", "c"] {
+                writeln!(body, "%{inputs} = call T @llvm.amdgcn.{name}(T %{inputs}0, T %{inputs}1, T %{inputs}2)").unwrap();
+                writeln!(body, "%{inputs}.bits = bitcast T %{inputs} to i32").unwrap();
+            }
+            body += "%result = xor i32 %v.bits, %c.bits";
+            let target = Target::find("gfx1100", 32).unwrap();
+            check_threads(target, 1, "", &body.replace('T', type_name), sample, |_| 0);
+        }
+    }
 }

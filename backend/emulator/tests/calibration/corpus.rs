@@ -41,8 +41,8 @@ fn every_instruction_in_the_corpus_decodes() {
         let paths: BTreeSet<_> = folder.map(|entry| entry.unwrap().path()).collect();
         for path in paths.iter().step_by(step) {
             let ir = std::fs::read_to_string(path).unwrap();
-            let target =
-                Target::find(gpu, if ir.contains("+wavefrontsize32") { 32 } else { 64 }).unwrap();
+            let is_wave64 = gpu == "gfx900" || ir.contains("+wavefrontsize64");
+            let target = Target::find(gpu, if is_wave64 { 64 } else { 32 }).unwrap();
             match decode(target, &ir) {
                 Ok(_) => *decoded.entry(gpu).or_insert(0) += 1,
                 // Plain LLVM crashes on atomics in GDS.

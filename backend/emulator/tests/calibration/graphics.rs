@@ -1,8 +1,10 @@
 //! Interpolation, quads, images and exports.
 
-use wavesmith_emulator::{Arguments, Attribute, Export, Generation, Images, Target, World};
+use wavesmith_emulator::{
+    Arguments, Attribute, Export, Generation, Images, Message, Target, World,
+};
 
-use crate::execute;
+use crate::{execute, targets_from};
 
 const IMAGE_2D: [u32; 8] = [1, 2, 3, 9 << 28, 5, 6, 7, 8];
 const SAMPLER: [u32; 4] = [21, 22, 23, 24];
@@ -122,5 +124,39 @@ fn killed_pixels_export_nothing() {
         let exported: Vec<_> =
             outcome.exports.iter().map(|export| export.channels[0].unwrap()).collect();
         assert_eq!(exported, depths[..10], "{target}");
+    }
+}
+
+#[test]
+fn the_first_wave_of_a_primitive_shader_asks_for_export_space() {
+    let ir = "
+        define amdgpu_gs void @main(i32 inreg %wave, float %x, float %y) {
+          %is.first = icmp eq i32 %wave, 0
+          br i1 %is.first, label %allocate, label %export
+        allocate:
+          call void @llvm.amdgcn.s.sendmsg(i32 9, i32 4224)
+          br label %export
+        export:
+          call void @llvm.amdgcn.exp.f32(i32 12, i32 15, float %x, float %y, float 0.0, float 1.0, i1 true, i1 false)
+          ret void
+        }";
+    for target in targets_from(Generation::Gfx10) {
+        let arguments = Arguments {
+            workgroup_size: [128, 1, 1],
+            wave_sgprs: vec![(2, vec![0, 1, 2, 3])],
+            vgprs: vec![(0..128).collect(), (500..628).collect()],
+            ..Arguments::default()
+        };
+        let outcome = execute(target, ir, arguments, &mut World::default());
+        let requests: Vec<_> =
+            outcome.messages.iter().filter(|message| message.name != "MSG_DEALLOC_VGPRS").collect();
+        assert_eq!(
+            requests,
+            [&Message { wave: 0, name: "MSG_GS_ALLOC_REQ".into(), m0: Some(4224) }],
+            "{target}"
+        );
+        let expected = (0..128).map(|thread| [thread, 500 + thread, 0, 1f32.to_bits()].map(Some));
+        assert!(outcome.exports.iter().map(|export| export.channels).eq(expected), "{target}");
+        assert_eq!(outcome.coverage, 1.0);
     }
 }

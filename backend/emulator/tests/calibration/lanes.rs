@@ -172,3 +172,19 @@ fn a_wave_wide_scan_feeds_one_atomic() {
         assert_eq!(world.memory.words(OUT, 51), Some(sums), "{target}");
     }
 }
+
+#[test]
+fn a_register_array_is_indexed_per_lane() {
+    let body = "
+        %array = load <32 x i32>, ptr addrspace(1) %in, align 4
+        %write.index = and i32 %lane, 31
+        %changed = insertelement <32 x i32> %array, i32 %lane, i32 %write.index
+        %read.index = lshr i32 %lane, 1
+        %result = extractelement <32 x i32> %changed, i32 %read.index";
+    let input: Vec<u32> = (100..132).collect();
+    for target in targets_from(Generation::Gfx10) {
+        check_threads(target, 64, "", body, &input, |lane| {
+            if lane % 32 == lane / 2 { lane } else { 100 + lane / 2 }
+        });
+    }
+}
