@@ -340,8 +340,8 @@ fn gpu_operations_agree_with_llvms_constant_folder() {
     ];
     let floats = directions.map(|direction: [f32; 3]| direction.map(f32::to_bits));
     let words = [[0x8877_6655, 0x4433_22f1, 0x0c08_0407], [0x8877_6655, 0x4433_22f1, 0x0d0b_0a09]];
-    let groups: [(&str, &[&str], &[[u32; 3]]); 2] = [
-        ("float", &["cubeid", "cubema", "cubesc", "cubetc", "fma.legacy"], &floats),
+    let groups = [
+        ("float", &["cubeid", "cubema", "cubesc", "cubetc", "fma.legacy"][..], &floats[..]),
         ("i32", &["perm"], &words),
     ];
     for (type_name, names, samples) in groups {
