@@ -50,6 +50,8 @@ constexpr StringLiteral ResourceRemarks = "kernel-resource-usage";
 
 // Instructions encoded since the current function began.
 unsigned encoded_instructions;
+// Functions begun since the current module did.
+unsigned emitted_functions;
 
 class CountingEmitter final : public MCCodeEmitter {
   std::unique_ptr<MCCodeEmitter> inner;
@@ -124,12 +126,19 @@ struct CheckEncodings final : MachineFunctionPass {
   }
   bool runOnMachineFunction(MachineFunction &function) override {
     encoded_instructions = 0;
+    wavesmith_on_resource(text(function.getName()), text("Order"), text(utostr(emitted_functions++)));
     const TargetInstrInfo *opcodes = function.getSubtarget().getInstrInfo();
     for (MachineBasicBlock &block : function)
       for (MachineInstr &inst : block.instrs())
-        if (encoding_of(opcodes, inst.getOpcode()) < 0)
+        if (!is_encodable(*opcodes, inst.getOpcode()))
           inst.setDesc(encodable_twin(*opcodes, inst.getOpcode()));
     return true;
+  }
+
+  // An opcode with no encoding on any GPU maps to itself, as do the markers that emit nothing.
+  static bool is_encodable(const TargetInstrInfo &opcodes, unsigned opcode) {
+    int encoding = encoding_of(&opcodes, opcode);
+    return encoding >= 0 && !(opcodes.get(encoding).isPseudo() && opcodes.getName(opcode).starts_with("DS_"));
   }
 
   static const MCInstrDesc &encodable_twin(const TargetInstrInfo &opcodes, unsigned opcode) {
@@ -139,7 +148,7 @@ struct CheckEncodings final : MachineFunctionPass {
       StringRef suffix = opcodes.getName(twin);
       if (!suffix.consume_front(name))
         break;
-      if (suffix == "_gfx9" && encoding_of(&opcodes, twin) >= 0)
+      if (suffix == "_gfx9" && is_encodable(opcodes, twin))
         return opcodes.get(twin);
     }
     wavesmith_on_error(true, text("this GPU has no instruction " + name.lower()));
@@ -298,6 +307,7 @@ Emitter *wavesmith_emitter_new(LLVMTargetMachineRef machine_ref, bool assembly) 
 // The result lasts until the next run.
 Text wavesmith_emitter_run(Emitter *self, LLVMModuleRef module) {
   self->output.clear();
+  emitted_functions = 0;
   self->passes.run(*unwrap(module));
   return text(self->output);
 }

@@ -19,6 +19,9 @@ use target::Machines;
 const OPTIMIZATIONS: &str =
     "always-inline,function(sroa<modify-cfg>,loop-mssa(licm),simplifycfg,early-cse<memssa>)";
 
+/// A few bytes of IR can ask for a table of any size.
+const MAX_OUTPUT_BYTES: usize = 64 << 20;
+
 pub struct Llvm {
     machines: Machines,
 }
@@ -50,11 +53,16 @@ impl Llvm {
         let address32_hi = survey.bind_layout(&module, &job.values);
         machine.optimize(&module);
         if survey.uses_constant32 {
-            prepare::widen_constant32(&module)?;
+            prepare::widen_constant32(&module, job.options.gpu)?;
         }
 
         let listing = job.options.listing.then(|| machine.emit(&module.clone(), Format::Assembly));
         let object = machine.emit(&module, Format::Object);
+        let size = object.bytes.len() + listing.as_ref().map_or(0, |text| text.bytes.len());
+        if size > MAX_OUTPUT_BYTES {
+            let message = format!("the output has {size} bytes; the limit is {MAX_OUTPUT_BYTES}");
+            return Err(Error::too_large(message));
+        }
         let mut code = launch::finish(object, triple, &entry_points, survey.reads())?;
         code.address32_hi = address32_hi;
         code.listing = listing.map(|text| String::from_utf8_lossy(&text.bytes).into_owned());

@@ -36,6 +36,9 @@ pub fn parse<'c>(context: &'c Context, source: &[u8]) -> Result<Module<'c>, Erro
 
 fn explain(prefix: &str, error: ParseError) -> Error {
     let ParseError { message, source_line, position } = error;
+    if let Some(name) = message.strip_prefix("unknown intrinsic '") {
+        return crate::prepare::unknown_intrinsic(name.trim_end_matches('\'')).at(position);
+    }
     let is_old = SIGNS_OF_AGE.iter().any(|sign| message.contains(sign))
         || source_line.contains("= metadata !");
     let prefix = if is_old { "this IR is too old for LLVM 22: " } else { prefix };

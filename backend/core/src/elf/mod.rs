@@ -22,8 +22,6 @@ use crate::{Error, Gpu};
 
 type Header = FileHeader64<LE>;
 
-const STT_AMDGPU_HSA_KERNEL: u8 = 10;
-
 fn malformed(reason: impl std::fmt::Display) -> Error {
     Error::internal(format!("malformed code object: {reason}"))
 }
@@ -42,7 +40,6 @@ pub struct Symbol<'a> {
     pub name: &'a [u8],
     pub offset: u64,
     pub size: u64,
-    pub is_function: bool,
 }
 
 impl<'a> Elf<'a> {
@@ -86,7 +83,6 @@ impl<'a> Elf<'a> {
                 name: self.symbols.symbol_name(LE, symbol).ok()?,
                 offset: self.symbol_offset(index, symbol)?,
                 size: symbol.st_size.get(LE),
-                is_function: [elf::STT_FUNC.0, STT_AMDGPU_HSA_KERNEL].contains(&symbol.st_type().0),
             })
         })
     }

@@ -46,6 +46,24 @@ impl<'m> Builder<'m> {
         built(unsafe { LLVMBuildAddrSpaceCast(self.raw, pointer.raw(), kind, UNNAMED) })
     }
 
+    /// Clears bits of a 64-bit pointer, or of each in a vector.
+    pub fn mask(&self, pointer: Value<'m>, keep: u64) -> Value<'m> {
+        assert!(pointer.address_space().is_some());
+        // SAFETY: the integers and the mask have the pointers' shape.
+        built(unsafe {
+            let kind = LLVMTypeOf(pointer.raw());
+            let element = LLVMInt64TypeInContext(self.context);
+            let (integer, mut mask) = (shaped_like(kind, element), LLVMConstInt(element, keep, 0));
+            if integer != element {
+                let length = LLVMGetVectorSize(integer);
+                mask = LLVMConstVector(vec![mask; length as usize].as_mut_ptr(), length);
+            }
+            let bits = LLVMBuildPtrToInt(self.raw, pointer.raw(), integer, UNNAMED);
+            let kept = LLVMBuildAnd(self.raw, bits, mask, UNNAMED);
+            LLVMBuildIntToPtr(self.raw, kept, kind, UNNAMED)
+        })
+    }
+
     /// Repeats a `getelementptr` on another base, with each index passed through `map_index`.
     pub fn rebase(
         &self,
@@ -114,14 +132,23 @@ impl<'m> Builder<'m> {
 
     fn in_address_space(&self, pointer: Value<'m>, address_space: u32) -> LLVMTypeRef {
         assert!(pointer.address_space().is_some());
-        // SAFETY: only a vector is asked for its length.
+        // SAFETY: the value and the context are alive.
         unsafe {
-            let old = LLVMTypeOf(pointer.raw());
-            let new = LLVMPointerTypeInContext(self.context, address_space);
-            match LLVMGetTypeKind(old) {
-                LLVMTypeKind::LLVMVectorTypeKind => LLVMVectorType(new, LLVMGetVectorSize(old)),
-                _ => new,
-            }
+            shaped_like(
+                LLVMTypeOf(pointer.raw()),
+                LLVMPointerTypeInContext(self.context, address_space),
+            )
+        }
+    }
+}
+
+/// `element`, in a vector as long as `model` if that is one.
+fn shaped_like(model: LLVMTypeRef, element: LLVMTypeRef) -> LLVMTypeRef {
+    // SAFETY: both types come from a live context, and only a vector is asked for its length.
+    unsafe {
+        match LLVMGetTypeKind(model) {
+            LLVMTypeKind::LLVMVectorTypeKind => LLVMVectorType(element, LLVMGetVectorSize(model)),
+            _ => element,
         }
     }
 }

@@ -7,6 +7,7 @@ use std::ptr::{NonNull, null_mut};
 
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
+use llvm_sys::target::{LLVMGetModuleDataLayout, LLVMStoreSizeOfType};
 use llvm_sys::{
     LLVMAttributeFunctionIndex, LLVMLinkage, LLVMTypeKind, LLVMValue, LLVMValueKind, LLVMVisibility,
 };
@@ -197,6 +198,28 @@ impl<'m> Value<'m> {
         Self::new(called?).filter(|callee| callee.is_a(LLVMIsAFunction))
     }
 
+    /// Whether it is a load of whole, aligned dwords that is neither volatile nor atomic.
+    pub fn is_plain_dword_load(self) -> bool {
+        // SAFETY: it is a load, and so has a sized type and a place in a module.
+        self.is_a(LLVMIsALoadInst)
+            && unsafe {
+                let module = LLVMGetGlobalParent(LLVMGetBasicBlockParent(
+                    LLVMGetInstructionParent(self.raw()),
+                ));
+                let kind = LLVMTypeOf(self.raw());
+                let is_aggregate = matches!(
+                    LLVMGetTypeKind(kind),
+                    LLVMTypeKind::LLVMStructTypeKind | LLVMTypeKind::LLVMArrayTypeKind
+                );
+                !is_aggregate
+                    && LLVMStoreSizeOfType(LLVMGetModuleDataLayout(module), kind).is_multiple_of(4)
+                    && LLVMGetAlignment(self.raw()) >= 4
+                    && LLVMGetVolatile(self.raw()) == 0
+                    && LLVMGetOrdering(self.raw())
+                        == llvm_sys::LLVMAtomicOrdering::LLVMAtomicOrderingNotAtomic
+            }
+    }
+
     pub fn clear_metadata(self, kinds: &[u32]) {
         // SAFETY: it is an instruction, and null removes an attachment.
         unsafe {
@@ -235,11 +258,7 @@ impl<'m> Value<'m> {
         unsafe {
             let global = self.checked(LLVMIsAGlobalValue);
             match LLVMGetLinkage(global) {
-                // Launch data is matched to functions through their symbols.
-                LLVMLinkage::LLVMPrivateLinkage => {
-                    LLVMSetLinkage(global, LLVMLinkage::LLVMInternalLinkage)
-                }
-                LLVMLinkage::LLVMInternalLinkage => {}
+                LLVMLinkage::LLVMPrivateLinkage | LLVMLinkage::LLVMInternalLinkage => {}
                 _ if LLVMGetVisibility(global) != LLVMVisibility::LLVMDefaultVisibility => {}
                 _ => LLVMSetVisibility(global, LLVMVisibility::LLVMProtectedVisibility),
             }

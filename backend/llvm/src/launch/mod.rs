@@ -28,7 +28,8 @@ pub fn finish(
         let (symbol, counts) =
             found.ok_or_else(|| Error::unsupported(format!("LLVM made no code for `{name}`")))?;
         let mut stage = measure(entry_point, symbol, counts)?;
-        registers::read(&mut stage, &object, &file, triple, &symbols)?;
+        let order = counts.get("Order").and_then(|order| order.parse().ok());
+        registers::read(&mut stage, order, &object, &file, triple, &symbols)?;
         Ok(stage)
     });
     let summary = Summary { stages: stages.collect::<Result<_, Error>>()?, reads };

@@ -25,6 +25,7 @@ const KERNEL_HEADER_SIZE: u32 = 256;
 
 pub fn read(
     stage: &mut Stage,
+    order: Option<usize>,
     elf: &Elf<'_>,
     file: &[u8],
     triple: Triple,
@@ -47,7 +48,8 @@ pub fn read(
             stage.kernel = Some(Kernel { descriptor_offset, code_properties, kernarg_size });
         }
         Triple::Mesa | Triple::Bare => {
-            stage.registers = config_registers(elf, stage.entry_offset).ok_or_else(missing)?;
+            stage.registers =
+                order.and_then(|order| config_registers(elf, order)).ok_or_else(missing)?;
             if triple == Triple::Mesa && stage.kind == StageKind::Kernel {
                 let descriptor_offset = stage.entry_offset;
                 let field = |offset| word(descriptor_offset + offset).ok_or_else(missing);
@@ -86,19 +88,13 @@ fn pairs(bytes: &[u8]) -> Registers {
     words(bytes).step_by(2).zip(words(bytes).skip(1).step_by(2)).collect()
 }
 
-/// The section has one run of registers for each function, in the order of their code.
-fn config_registers(elf: &Elf<'_>, entry_offset: u64) -> Option<Registers> {
-    let mut functions: Vec<_> = elf.symbols().filter(|s| s.is_function).map(|s| s.offset).collect();
-    functions.sort_unstable();
-    functions.dedup();
+/// The section has one run of registers for each function, in the order that they were emitted.
+fn config_registers(elf: &Elf<'_>, order: usize) -> Option<Registers> {
     let all = pairs(elf.section(".AMDGPU.config")?.1);
-    let runs: Vec<_> =
-        all.split_inclusive(|(address, _)| *address == CONFIG_SPILLED_VGPRS).collect();
-    let index =
-        functions.binary_search(&entry_offset).ok().filter(|_| runs.len() == functions.len())?;
+    let run = all.split_inclusive(|(address, _)| *address == CONFIG_SPILLED_VGPRS).nth(order)?;
     let is_real =
         |(address, _): &(u32, u32)| ![CONFIG_SPILLED_SGPRS, CONFIG_SPILLED_VGPRS].contains(address);
-    Some(runs[index].iter().copied().filter(is_real).collect())
+    Some(run.iter().copied().filter(is_real).collect())
 }
 
 /// PAL keeps one list for the whole pipeline, by dword address.

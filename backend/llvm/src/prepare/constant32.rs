@@ -6,16 +6,21 @@
 //!
 //! A table defined in address space 6 lands wherever the code object is loaded, under a high half
 //! of its own. So pointers into one are rebuilt in 64 bits from the table up.
+//!
+//! Before gfx8, a vector load takes the uniform part of its address as the base of a buffer
+//! descriptor, whose top 16 bits are the stride. No such part may keep those bits of the high half.
 
 use std::collections::{HashMap, HashSet};
 
-use wavesmith_core::Error;
+use wavesmith_core::{Error, Generation, Gpu};
 
 use super::space::{CONSTANT, CONSTANT32};
 use crate::ffi::{Builder, Module, Opcode, Value};
 
 /// How many steps of pointer arithmetic are redone in 64 bits for one access.
 const MAX_STEPS: usize = 8;
+
+const BUFFER_BASE_BITS: u64 = (1 << 48) - 1;
 
 /// Intrinsics that pass a pointer on, or note a fact about it, without using it as an address.
 const HANDLE_ONLY: [&str; 17] = [
@@ -72,7 +77,8 @@ pub fn widens_in_constants<'m>(user: Value<'m>, seen: &mut HashSet<Value<'m>>) -
     })
 }
 
-pub fn widen_constant32(module: &Module<'_>) -> Result<(), Error> {
+pub fn widen_constant32(module: &Module<'_>, gpu: Gpu) -> Result<(), Error> {
+    let has_addr64 = gpu.generation() < Generation::Gfx8;
     let tables: Vec<_> =
         module.variables().filter(|v| v.address_space() == Some(CONSTANT32)).collect();
     let mut table_pointers = TablePointers::find(module, &tables)?;
@@ -81,7 +87,15 @@ pub fn widen_constant32(module: &Module<'_>) -> Result<(), Error> {
         let builder = if operands.is_empty() { continue } else { Builder::before(access) };
         let mut widen = |index| {
             let pointer = access.operand(index);
-            table_pointers.widen(pointer).unwrap_or_else(|| widen(&builder, pointer, MAX_STEPS))
+            table_pointers.widen(pointer).unwrap_or_else(|| {
+                let wide = widen(&builder, pointer, MAX_STEPS, !has_addr64);
+                let is_scalar_if_uniform = access.is_plain_dword_load();
+                if has_addr64 && !is_scalar_if_uniform {
+                    builder.mask(wide, BUFFER_BASE_BITS)
+                } else {
+                    wide
+                }
+            })
         };
         if access.opcode() == Some(Opcode::LLVMAddrSpaceCast) {
             let space = access.address_space().expect("a cast gives a pointer");
@@ -102,19 +116,27 @@ pub fn widen_constant32(module: &Module<'_>) -> Result<(), Error> {
 }
 
 /// Casts the base and redoes the arithmetic that cannot wrap, so that it folds into the load.
-fn widen<'m>(builder: &Builder<'m>, pointer: Value<'m>, steps: usize) -> Value<'m> {
+/// Without `any_index`, only constant steps are redone.
+fn widen<'m>(
+    builder: &Builder<'m>,
+    pointer: Value<'m>,
+    steps: usize,
+    any_index: bool,
+) -> Value<'m> {
     if steps > 0 && pointer.opcode() == Some(Opcode::LLVMGetElementPtr) {
         let (no_signed_wrap, no_unsigned_wrap) = pointer.no_wrap_flags();
         let is_small = |index: Value<'_>| index.integer().is_some_and(|i| i32::try_from(i).is_ok());
         let is_forward = |index: Value<'_>| is_small(index) && index.integer() >= Some(0);
         let mut indices = pointer.operands().skip(1);
-        let is_exact = if no_unsigned_wrap {
+        let is_exact = if no_unsigned_wrap && any_index {
             indices.all(|index| is_forward(index) || builder.zero_extend_u32(index).is_some())
+        } else if no_unsigned_wrap {
+            indices.all(is_forward)
         } else {
             no_signed_wrap && indices.all(is_small)
         };
         if is_exact {
-            let base = widen(builder, pointer.operand(0), steps - 1);
+            let base = widen(builder, pointer.operand(0), steps - 1, any_index);
             return builder.rebase(pointer, base, |index| match builder.zero_extend_u32(index) {
                 Some(unsigned) if no_unsigned_wrap && !is_forward(index) => unsigned,
                 _ => index,

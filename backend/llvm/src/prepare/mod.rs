@@ -9,7 +9,7 @@ mod survey;
 pub use constant32::widen_constant32;
 pub use divergence::guard_divergent_operands;
 pub use entry_points::{EntryPoint, bind_target};
-pub use survey::survey;
+pub use survey::{survey, unknown_intrinsic};
 
 /// AMDGPU's address spaces.
 mod space {

@@ -85,11 +85,15 @@ fn check_intrinsic(function: Value<'_>) -> Result<(), Error> {
     if !name.starts_with("llvm.") || function.is_known_intrinsic() || !function.is_used() {
         return Ok(());
     }
-    Err(Error::unsupported(if REMOVED_INTRINSICS.iter().any(|family| name.starts_with(family)) {
+    Err(unknown_intrinsic(&name))
+}
+
+pub fn unknown_intrinsic(name: &str) -> Error {
+    Error::unsupported(if REMOVED_INTRINSICS.iter().any(|family| name.starts_with(family)) {
         format!("this IR is too old for LLVM 22, which has removed the intrinsic `{name}`")
     } else {
         format!("LLVM 22 knows no intrinsic `{name}`")
-    }))
+    })
 }
 
 /// LLVM reads a malformed value as 0, and lets the functions of one module disagree.
