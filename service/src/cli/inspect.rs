@@ -135,8 +135,7 @@ fn disassemble(path: &Path, gpu: Gpu, is_wave64: bool) -> anyhow::Result<String>
     let output = Command::new(DISASSEMBLER)
         .args(["--disassemble", "--reloc", &format!("--mcpu={gpu}")])
         .args(is_wave64.then_some("--mattr=+wavefrontsize64"))
-        .arg("--")
-        .arg(path)
+        .arg(std::path::absolute(path)?)
         .output()
         .with_context(|| format!("cannot run {DISASSEMBLER}, which is in Debian's llvm-22"))?;
     ensure!(

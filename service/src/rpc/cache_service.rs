@@ -10,7 +10,6 @@ use wavesmith_proto::v1::cache_service_server::CacheService;
 use wavesmith_proto::v1::*;
 
 use super::call::{Call, Reply};
-use crate::config::Right;
 use crate::engine::Engine;
 
 const IMPORTS_AT_ONCE: usize = 8;
@@ -44,7 +43,6 @@ impl CacheService for Handlers {
 
     async fn import(&self, request: Request<Streaming<ImportRequest>>) -> Reply<ImportResponse> {
         let (call, records) = Call::open(request)?;
-        call.caller.require(Right::Administer).map_err(status_from_error)?;
         let (engine, caller) = (&self.0, &call.caller);
         let store =
             |record| async move { engine.import(caller, record).await.map_err(status_from_error) };

@@ -13,6 +13,7 @@ use tonic::{Code, Status};
 use wavesmith_proto::status_from_error;
 
 use crate::access::{Access, Held, Peer};
+use crate::config::Right;
 use crate::telemetry::REFUSALS;
 
 /// Where a proxy puts the certificate of its client (RFC 9440).
@@ -42,6 +43,10 @@ impl Gate {
                 status.details().to_vec().into(),
             )
         })?;
+        // These calls take larger messages, so the right is checked before one is read.
+        if request.uri().path().starts_with("/wavesmith.v1.CacheService/") {
+            caller.require(Right::Administer).map_err(status_from_error)?;
+        }
         let (mut held, most) = (Held::new(caller.tenant.clone()), self.max_message_bytes);
         request.extensions_mut().insert(caller);
         Ok(request.map(|body| {

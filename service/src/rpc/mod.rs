@@ -67,7 +67,7 @@ impl Server {
             .max_decoding_message_size(max_message_bytes)
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
         let cache_service = CacheServiceServer::new(cache_service::Handlers(engine.clone()))
-            .max_decoding_message_size(max_message_bytes);
+            .max_decoding_message_size(MAX_MESSAGE_BYTES);
         let routes = Routes::new(compile_service)
             .add_service(cache_service)
             .add_service(health_service)

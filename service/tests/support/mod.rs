@@ -38,8 +38,13 @@ impl Server {
 
     /// Another server with the same configuration and cache folder.
     pub fn in_folder(folder: Arc<TempDir>, socket_name: &str) -> Self {
+        Self::through(wavesmith(), folder, socket_name)
+    }
+
+    /// `command` is `wavesmith`, or a wrapper that ends by becoming it.
+    pub fn through(mut command: Command, folder: Arc<TempDir>, socket_name: &str) -> Self {
         let unix = format!("unix:{}", folder.path().join(socket_name).display());
-        let mut process = wavesmith()
+        let mut process = command
             .args(["serve", "--config", "config.toml", "--cache-dir", "cache"])
             .args(["--metrics-listen", "127.0.0.1:0", "--listen", &unix, "--listen", "127.0.0.1:0"])
             .env("WAVESMITH_LOG", "info,wavesmith=debug")
@@ -47,7 +52,8 @@ impl Server {
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut lines = BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let mut lines =
+            BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
         let mut log = String::new();
         let [metrics, _, tcp] = std::array::from_fn(|_| {
             loop {
@@ -83,7 +89,8 @@ impl Server {
     /// Its worker processes.
     pub fn workers(&self) -> Vec<Pid> {
         let threads = std::fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
-        let lists = threads.filter_map(|t| std::fs::read_to_string(t.ok()?.path().join("children")).ok());
+        let lists =
+            threads.filter_map(|t| std::fs::read_to_string(t.ok()?.path().join("children")).ok());
         let pids = lists.collect::<String>();
         pids.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
     }
@@ -111,7 +118,8 @@ impl Server {
 
     /// The sum of a metric's series whose labels hold `label`, such as `cache="miss"`.
     pub fn metric(&self, name: &str, label: &str) -> f64 {
-        let is_wanted = |line: &&str| line.split(['{', ' ']).next() == Some(name) && line.contains(label);
+        let is_wanted =
+            |line: &&str| line.split(['{', ' ']).next() == Some(name) && line.contains(label);
         let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
         self.metrics_page().lines().filter(is_wanted).map(value).sum()
     }

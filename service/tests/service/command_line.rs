@@ -1,0 +1,247 @@
+//! The commands, as scripts and people use them.
+
+use std::path::Path;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::inputs::{bitcode, tool};
+use crate::support::{Server, example, shader, wavesmith};
+
+/// A folder to run commands in, with a cache of its own and the examples at hand.
+struct Shell(TempDir);
+
+struct Ran {
+    is_ok: bool,
+    out: String,
+    err: String,
+}
+
+impl Shell {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        std::os::unix::fs::symlink(example(""), folder.path().join("examples")).unwrap();
+        Self(folder)
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.0.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    fn run(&self, line: &str) -> Ran {
+        let mut command = wavesmith();
+        command.args(line.split(' ')).current_dir(&self.0).env_remove("WAVESMITH_CACHE_DIR");
+        let output = command.env("XDG_CACHE_HOME", self.0.path()).output().unwrap();
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ran { is_ok: output.status.success(), out, err }
+    }
+
+    #[track_caller]
+    fn ok(&self, line: &str) -> Ran {
+        let ran = self.run(line);
+        assert!(ran.is_ok, "{line}: {}", ran.err);
+        ran
+    }
+}
+
+impl Ran {
+    fn field(&self, name: &str) -> Vec<Value> {
+        self.out
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap()[name].clone())
+            .collect()
+    }
+}
+
+#[test]
+fn compile_goes_on_after_a_failure_and_reports_in_order() {
+    let shell = Shell::new();
+    shell.write("in/a.x.ll", shader(1));
+    shell.write("in/b\u{1b}.LL", "\n junk");
+    shell.write("in/deep/c.bc", bitcode(&shader(2)));
+    shell.write("in/notes.txt", "not a shader");
+    let server = Server::start();
+    for service in [String::new(), format!(" --server {}", server.tcp)] {
+        let line = format!("compile in absent.ll --gpu NAVI31 --json --out-dir out{service}");
+        let first = shell.run(&line);
+        assert!(
+            !first.is_ok && first.err.ends_with("2 compiled, 2 failed (invalid)\n"),
+            "{}",
+            first.err
+        );
+        assert!(
+            first.err.contains("in/b\\u{1b}.LL:2:2: invalid: expected top-level entity"),
+            "{}",
+            first.err
+        );
+        assert_eq!(first.field("status"), ["ok", "invalid", "ok", "invalid"]);
+        assert_eq!(first.field("stages")[0][0]["stage"], "cs");
+        assert!(tool("llvm-readelf-22", &["-h"], &shell.read("out/a.x.elf")).contains("gfx1100"));
+
+        let second = shell.run(&line);
+        assert_eq!(second.field("cache")[2], if service.is_empty() { "disk" } else { "memory" });
+        assert_eq!(
+            (&second.field("compile_us")[2], &second.field("key")),
+            (&0.into(), &first.field("key"))
+        );
+        assert_eq!(shell.run(&format!("{line} --no-cache")).field("cache")[2], "miss");
+    }
+}
+
+#[test]
+fn one_output_never_replaces_another() {
+    let shell = Shell::new();
+    shell.write("x/a.ll", shader(1));
+    shell.write("y/a.ll", shader(2));
+    assert!(
+        shell
+            .run("compile x y --gpu gfx900 --out-dir out")
+            .err
+            .contains("would both be written as a.elf")
+    );
+}
+
+#[test]
+fn the_command_links_no_llvm() {
+    let program = std::fs::read(wavesmith().get_program()).unwrap();
+    assert!(!tool("llvm-readelf-22", &["-d"], &program).contains("LLVM"));
+    assert!(!tool("llvm-nm-22", &[], &program).contains("LLVMContextCreate"));
+    let worker = std::fs::read(Path::new(env!("CARGO_BIN_EXE_wavesmith-llvm-worker"))).unwrap();
+    assert!(tool("llvm-nm-22", &[], &worker).contains("LLVMContextCreate"));
+}
+
+#[test]
+fn a_layout_gives_one_key_however_it_is_written() {
+    let shell = Shell::new();
+    let preset = String::from_utf8(shell.read("examples/layouts/preset.toml")).unwrap();
+    shell.write(
+        "windows.toml",
+        format!(
+            "\u{feff}{}",
+            preset.replace('\n', "\r\n").replace("storage_buffer", "STORAGE_BUFFER")
+        ),
+    );
+    shell.write("bare.toml", preset.replace("address32_hi", "#"));
+    let layouts = [
+        "examples/layouts/preset.toml",
+        "examples/layouts/explicit.json",
+        "windows.toml",
+        "bare.toml --address32-hi 4294934528",
+    ];
+    let keys = layouts.map(|layout| {
+        shell
+            .ok(&format!("compile examples/copy.ll --gpu navi21 --json --layout {layout}"))
+            .field("key")
+    });
+    assert!(keys.iter().all(|key| *key == keys[0]));
+    let conflict =
+        shell.run("compile examples/copy.ll --gpu navi21 --layout windows.toml --address32-hi 0x1");
+    assert!(conflict.err.contains("0xffff8000 in the layout file but 0x1"), "{}", conflict.err);
+}
+
+#[test]
+fn inspect_shows_a_code_object_or_ir() {
+    let shell = Shell::new();
+    shell.ok("compile examples/copy.ll examples/cases/smem-constant-base.ll --gpu navi21 --out-dir . --layout examples/layouts/preset.toml");
+    for (line, shows) in [
+        (
+            "inspect copy.elf",
+            &[
+                "Stage cs `main`",
+                "16 waves per SIMD",
+                "offset of set 0 binding 2",
+                "buffer_store_dword",
+            ][..],
+        ),
+        ("inspect smem-constant-base.elf", &["Abs32Hi", "in this image at"]),
+        ("inspect examples/scale.ll --gpu tahiti", &["GPU gfx600", "addr64"]),
+    ] {
+        let out = shell.ok(line).out;
+        assert!(shows.iter().all(|wanted| out.contains(wanted)), "{out}");
+    }
+    shell.write("cut.elf", &shell.read("copy.elf")[..300]);
+    assert!(shell.run("inspect cut.elf").err.contains("malformed code object"));
+}
+
+#[test]
+fn warm_takes_the_gpu_from_the_folder_and_then_does_only_what_is_missing() {
+    let shell = Shell::new();
+    shell.write("farm/navi21/game/a.ll", shader(1));
+    shell.write("farm/gfx900/a.ll", shader(1));
+    shell.write("farm/loose.ll", shader(2));
+    let first = shell.run("warm farm --json");
+    assert_eq!(first.field("gpu"), ["gfx900".into(), Value::Null, "gfx1030".into()]);
+    assert!(first.err.ends_with("2 compiled, 1 failed (invalid)\n"), "{}", first.err);
+    assert!(
+        shell
+            .ok("warm farm --gpu navi31,gfx1201")
+            .err
+            .ends_with("2 compiled, 2 from the disk cache\n")
+    );
+}
+
+#[test]
+fn explain_names_the_part_of_the_key() {
+    let shell = Shell::new();
+    let preset = String::from_utf8(shell.read("examples/layouts/preset.toml")).unwrap();
+    shell.write("a.toml", &preset);
+    shell.write("b.toml", preset.replace("count = 2", "count = 1"));
+    shell.ok("compile examples/copy.ll --gpu navi21 --layout a.toml");
+    for (request, says) in [
+        ("examples/copy.ll --gpu navi21 --layout a.toml", "A hit, in the disk cache"),
+        (
+            "examples/copy.ll --gpu navi31 --layout a.toml",
+            "  gpu is gfx1030 there and gfx1100 here\n",
+        ),
+        (
+            "examples/copy.ll --gpu navi21 --layout b.toml",
+            "  doff_0_0_b is 192 there and 96 here; doff_0_2_b",
+        ),
+        ("examples/scale.ll --gpu navi21", "because of the source"),
+    ] {
+        let out = shell.ok(&format!("explain {request}")).out;
+        assert!(out.contains(says), "{out}");
+    }
+    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/export-v1");
+    shell.ok("cache purge --older-than 0s");
+    assert!(
+        shell
+            .ok(&format!("cache import {}", samples.display()))
+            .out
+            .contains("2 are from another compiler build")
+    );
+}
+
+#[test]
+fn cache_operations_count_verify_purge_and_carry_entries() {
+    let shell = Shell::new();
+    (0..3).for_each(|number| shell.write(&format!("in/{number}.ll"), shader(number)));
+    let compile = |extra: &str| shell.ok(&format!("compile in --gpu navi21 --json{extra}"));
+    let key = compile("").field("key")[0].as_str().unwrap().to_owned();
+    let stats = shell.ok("cache stats --json");
+    assert_eq!(stats.field("entries"), [3]);
+
+    shell.ok("cache export all");
+    shell.write("cut", &shell.read("all")[..2000]);
+    assert!(shell.run("cache import cut --cache-dir offline").err.contains("cut short"));
+    shell.ok("cache import all --cache-dir offline");
+    assert_eq!(compile(" --cache-dir offline").field("cache"), ["disk"; 3]);
+
+    shell.write(&format!("wavesmith/v1/{}/{key}", &key[..2]), "junk");
+    let verify = shell.run("cache verify");
+    assert!(!verify.is_ok && verify.out == "2 whole, 1 damaged and dropped\n");
+    compile("");
+    shell.ok("cache purge --older-than 1h");
+    shell.ok("cache purge --build other");
+    shell.ok(&format!("cache purge --key {key}"));
+    assert_eq!(compile("").field("cache"), ["miss", "disk", "disk"]);
+    shell.ok(&format!("cache purge --build {}", stats.field("build")[0].as_str().unwrap()));
+    assert_eq!(compile("").field("cache"), ["miss"; 3]);
+}
