@@ -1,4 +1,11 @@
+use std::path::PathBuf;
+
+/// The shared libraries that travel inside `wavesmith`, for `wavesmith run`.
+const EMBEDDED_LIBRARIES: [&str; 1] = ["wavesmith_mesa_shim"];
+
 fn main() {
+    embed_libraries();
+
     // The worker's build ID is part of every cache key, so it must exist and hash the whole file.
     println!("cargo::rustc-link-arg-bin=wavesmith-llvm-worker=-Wl,--build-id=sha1");
 
@@ -8,4 +15,25 @@ fn main() {
     if std::env::var_os("WAVESMITH_CORPUS").is_some_and(|folder| !folder.is_empty()) {
         println!("cargo::rustc-cfg=has_corpus");
     }
+}
+
+/// Each library is an ordinary dependency, so it shares every compiled crate with the service. It
+/// does not exist yet, and never does under `cargo check`, so it is read as late as can be: by an
+/// assembly file that the C compiler assembles while it links.
+fn embed_libraries() {
+    let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let profile = out.ancestors().nth(3).expect("OUT_DIR is PROFILE/build/PACKAGE/out");
+    let mut assembly = String::from(".section .note.GNU-stack, \"\", %progbits\n");
+    for name in EMBEDDED_LIBRARIES {
+        let file = profile.join(format!("deps/lib{name}.so"));
+        let file = file.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
+        let symbol = format!("EMBEDDED_{}", name.to_ascii_uppercase());
+        assembly += &format!(
+            ".section .rodata\n1: .incbin \"{file}\"\n2:\n\
+             .section .data.rel.ro, \"aw\"\n.balign 8\n.globl {symbol}\n{symbol}: .dc.a 1b, 2b - 1b\n"
+        );
+    }
+    let path = out.join("embedded_libraries.s");
+    std::fs::write(&path, assembly).expect("OUT_DIR is writable");
+    println!("cargo::rustc-link-arg-bin=wavesmith={}", path.display());
 }

@@ -8,6 +8,7 @@ mod export_file;
 mod inputs;
 mod inspect;
 mod progress;
+mod run;
 mod serve;
 mod session;
 mod shader_args;
@@ -33,6 +34,8 @@ enum Command {
     Compile(compile::Args),
     /// Show a code object's launch data, descriptors, relocations and disassembly
     Inspect(inspect::Args),
+    /// Run a program whose graphics driver then compiles through the service
+    Run(run::Args),
     /// Fill the cache ahead of need, at farm priority
     Warm(warm::Args),
     /// Count, verify, purge, export and import cache entries
@@ -51,6 +54,7 @@ pub fn main() -> ExitCode {
                 Command::Serve(args) => serve::run(args).await,
                 Command::Compile(args) => compile::run(args).await,
                 Command::Inspect(args) => inspect::run(args).await,
+                Command::Run(args) => run::run(args).await,
                 Command::Warm(args) => warm::run(args).await,
                 Command::Cache(args) => cache::run(args).await,
                 Command::Explain(args) => explain::run(args).await,

@@ -1,0 +1,48 @@
+//! What a driver's user can set, and defaults that suit a driver.
+
+use std::time::Duration;
+
+use wavesmith_client::v1::Backend;
+use wavesmith_client::{Config, Error};
+
+/// Long enough for LLVM's slowest real shaders.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Enough to replace a connection that the server closed while the host was idle.
+const RETRIES: u32 = 2;
+
+/// An environment variable, unless it is unset or empty.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Like [`Config::for_server`], or [`Config::from_env`] for `None`, but quick to give up. Also
+/// reads `WAVESMITH_TIMEOUT_MS`.
+pub fn config_for(server: Option<&str>) -> Result<Config, Error> {
+    let mut config = server.map_or_else(Config::from_env, Config::for_server)?;
+    config.retries = RETRIES;
+    config.timeout = match variable("WAVESMITH_TIMEOUT_MS") {
+        None => DEFAULT_TIMEOUT,
+        Some(text) => match text.trim().parse::<u32>() {
+            Ok(milliseconds @ 1..) => Duration::from_millis(milliseconds.into()),
+            _ => {
+                let problem = format!("WAVESMITH_TIMEOUT_MS is {text:?}, not a positive number");
+                return Err(Error::invalid(problem));
+            }
+        },
+    };
+    Ok(config)
+}
+
+/// Takes a name such as `llvm`, in any letter case.
+pub fn backend_named(name: &str) -> Result<Backend, Error> {
+    let all = || (0..).map_while(|number| Backend::try_from(number).ok());
+    all().find(|backend| backend.name().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+        let known = all().map(Backend::name).collect::<Vec<_>>().join(", ");
+        Error::invalid(format!("the back end {name:?} is none of {known}"))
+    })
+}
+
+/// The back end that `WAVESMITH_BACKEND` names, or else the default.
+pub fn backend_from_env() -> Result<Backend, Error> {
+    variable("WAVESMITH_BACKEND").map_or(Ok(Backend::Unspecified), |name| backend_named(&name))
+}

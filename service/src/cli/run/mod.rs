@@ -1,0 +1,132 @@
+//! `wavesmith run`.
+
+mod child;
+mod libraries;
+
+use std::ffi::OsString;
+use std::fs::Permissions;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::sync::Arc;
+
+use anyhow::Context;
+use wavesmith_embedded::{backend_from_env, backend_named, config_for, report, variable};
+use wavesmith_proto::Address;
+
+use super::printable;
+use crate::config::Config;
+use crate::engine::Engine;
+use crate::rpc::{Listener, Server};
+
+const NOTHING_CAME: &str = "no shaders came through. RADV sends them only when it compiles with \
+    LLVM (see --radv-llvm), and not when its own cache has them";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// HOST:PORT, https://HOST:PORT or unix:PATH [default: $WAVESMITH_SERVER, or else a private
+    /// service that lasts as long as the program]
+    #[arg(long, value_name = "ADDRESS")]
+    server: Option<String>,
+    /// The private service's disk cache [default: ~/.cache/wavesmith]
+    #[arg(long, value_name = "DIR", env = "WAVESMITH_CACHE_DIR")]
+    cache_dir: Option<PathBuf>,
+    /// The private service's settings
+    #[arg(long, value_name = "FILE", conflicts_with = "server")]
+    config: Option<PathBuf>,
+    /// The compiler for LLVM IR [default: $WAVESMITH_BACKEND, or else the service's choice]
+    #[arg(long, value_name = "NAME")]
+    backend: Option<String>,
+    /// Make RADV compile with LLVM in place of ACO, as the Mesa shim needs (Mesa 25.0)
+    #[arg(long)]
+    radv_llvm: bool,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    program: Vec<OsString>,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let server = args.server.clone().or_else(|| variable("WAVESMITH_SERVER"));
+    // Bad settings are refused here, where the libraries could only fall back.
+    wavesmith_client::Client::new(config_for(server.as_deref())?)?;
+    let backend = args.backend.as_deref().map_or_else(backend_from_env, backend_named)?;
+
+    let folder = tempfile::Builder::new()
+        .prefix("wavesmith-run-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir();
+    let folder = folder.context("cannot make a temporary folder")?;
+    let report_file = folder.path().join("report");
+    std::fs::write(&report_file, "")?;
+    let mut command = Command::new(&args.program[0]);
+    command.args(&args.program[1..]);
+    command.env(report::VARIABLE, &report_file).env("WAVESMITH_BACKEND", backend.name());
+    let mut setup = libraries::Setup { folder: folder.path(), command: &mut command };
+    setup.add_mesa_shim()?;
+    if args.radv_llvm {
+        setup.add_to_list("RADV_DEBUG", ",", "llvm");
+    }
+    let (address, private) = match server {
+        Some(server) => (absolute(server)?, None),
+        None => {
+            // The token is for some other server.
+            command.env_remove("WAVESMITH_TOKEN");
+            let address = Address::Unix(folder.path().join("socket"));
+            (address.to_string(), Some(start_private_service(&args, &address).await?))
+        }
+    };
+    command.env("WAVESMITH_SERVER", address);
+
+    let status = tokio::task::spawn_blocking(move || child::run(&mut command)).await?;
+    if let Some(engine) = private {
+        engine.finish().await;
+    }
+    match status {
+        Ok(status) => {
+            summarize(&report_file);
+            drop(folder);
+            Ok(child::exit_like(status))
+        }
+        Err(error) => {
+            say(&format!("cannot run {}: {error}", args.program[0].display()));
+            // A shell's codes.
+            Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
+        }
+    }
+}
+
+/// The program may change its working folder before it connects.
+fn absolute(server: String) -> anyhow::Result<String> {
+    Ok(match server.parse() {
+        Ok(Address::Unix(path)) => Address::Unix(std::path::absolute(path)?).to_string(),
+        _ => server,
+    })
+}
+
+async fn start_private_service(args: &Args, address: &Address) -> anyhow::Result<Arc<Engine>> {
+    let mut config = Config::read(args.config.as_deref())?;
+    config.cache.dir = args.cache_dir.clone().or(config.cache.dir);
+    // The socket is in a folder that only this user can enter.
+    (config.tls, config.clients, config.tenants) = Default::default();
+    let engine = Arc::new(Engine::start(config.clone(), false)?);
+    Server::new(engine.clone(), &config).await?.listen(Listener::bind(address).await?);
+    Ok(engine)
+}
+
+fn summarize(report_file: &Path) {
+    let report = std::fs::read(report_file).unwrap_or_default();
+    let report = String::from_utf8_lossy(&report);
+    let tallies = report::tallies(&report);
+    if tallies.is_empty() {
+        say(NOTHING_CAME);
+    }
+    for tally in tallies {
+        say(&tally.to_string());
+    }
+}
+
+/// A closed standard error must not change the exit status.
+fn say(line: &str) {
+    let _ = writeln!(std::io::stderr(), "wavesmith: {}", printable(line));
+}

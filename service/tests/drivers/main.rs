@@ -1,0 +1,50 @@
+//! The clients that drivers and scripts use, each against a live server.
+
+mod c_library;
+mod grpcurl;
+mod python;
+mod radv;
+mod relay;
+mod run;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use support::Server;
+
+const LARGE: usize = 16 << 20;
+const TOKEN: &str = "a-token-that-only-these-tests-know";
+
+/// A path under the repository's root.
+fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// The output of a program that must succeed.
+fn output_of(command: &mut Command) -> String {
+    String::from_utf8(support::run(command, b"")).unwrap()
+}
+
+/// Both its text and its code object are longer than [`LARGE`].
+fn large_shader() -> String {
+    format!(
+        "; {}\n@table = internal addrspace(4) constant {{ i32, [{LARGE} x i8] }} \
+         {{ i32 1, [{LARGE} x i8] zeroinitializer }}\n\
+         define amdgpu_cs void @main(ptr addrspace(1) inreg %out, i32 %index) {{\n  \
+         %place = getelementptr i32, ptr addrspace(4) @table, i32 %index\n  \
+         %value = load volatile i32, ptr addrspace(4) %place\n  \
+         store i32 %value, ptr addrspace(1) %out\n  ret void\n}}\n",
+        "x".repeat(LARGE)
+    )
+}
+
+/// A server that serves only those who show [`TOKEN`].
+fn guarded_server() -> Server {
+    let folder = tempfile::tempdir().unwrap();
+    let config = "[[clients]]\ntoken_file = 'token'\nrights = ['lookup', 'compile']";
+    std::fs::write(folder.path().join("config.toml"), config).unwrap();
+    std::fs::write(folder.path().join("token"), TOKEN).unwrap();
+    Server::in_folder(folder.into(), "socket")
+}

@@ -1,0 +1,180 @@
+//! Debian's unmodified RADV, creating the corpus's pipelines through the Mesa shim.
+
+use std::path::PathBuf;
+
+use rustix::process::{Signal, kill_process};
+use serde_json::Value;
+
+use crate::relay::{find, relay};
+use crate::support::{Server, wavesmith};
+
+const ON_LLVM_19: &str = "trixie";
+const ON_LLVM_15: &str = "bookworm-backports";
+/// How many replies pass before a fault begins.
+const GOOD_REPLIES: usize = 6;
+
+struct Replay {
+    /// One for each pipeline, all of them created.
+    pipelines: Vec<Value>,
+    summary: String,
+}
+
+/// With no server, the driver runs alone.
+fn replay(
+    server: Option<&str>,
+    settings: &[(&str, &str)],
+    archives: &[&str],
+    flags: &[&str],
+) -> Replay {
+    let corpus = PathBuf::from(std::env::var_os("WAVESMITH_CORPUS").unwrap());
+    let replayer = corpus.join("../tools/radv-bench");
+    let mut command = std::process::Command::new(&replayer);
+    if let Some(server) = server {
+        command = wavesmith();
+        command.args(["run", "--server", server, "--"]).arg(replayer);
+    }
+    command.env("WAVESMITH_TIMEOUT_MS", "60000").envs(settings.iter().copied());
+    command.args(["--backend", "llvm"]).args(flags);
+    let output = command.args(archives.iter().map(|name| corpus.join(format!("foz/{name}.foz"))));
+    let output = output.output().unwrap();
+    let summary = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{summary}");
+    let rows = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+    let pipelines: Vec<_> =
+        rows.map(Result::unwrap).filter(|row| row["hash"].is_string()).collect();
+    assert!(!pipelines.is_empty());
+    for pipeline in &pipelines {
+        assert_eq!(pipeline["status"], "ok", "{pipeline}\n{summary}");
+    }
+    Replay { pipelines, summary }
+}
+
+impl Replay {
+    /// The number before `words` in the summary.
+    fn count(&self, words: &str) -> usize {
+        let (before, _) = self.summary.split_once(words).expect(&self.summary);
+        before.trim_end().rsplit([' ', '(']).next().unwrap().parse().unwrap()
+    }
+
+    /// What the driver worked out from each ELF, less what a newer compiler may do otherwise.
+    fn launch_data(&self) -> Vec<[&Value; 3]> {
+        let shaders = self.pipelines.iter().flat_map(|row| row["executables"].as_array().unwrap());
+        shaders.map(|shader| ["stage", "wave_size", "lds_size"].map(|key| &shader[key])).collect()
+    }
+}
+
+fn the_service_compiles_every_shader(family: &str, gpu: &str, suite: &str) {
+    let server = Server::start();
+    let archives = ["vkcube", "vkd3d-demos", "mpv", "piglit-zink", "blender-eevee-zink"];
+    let flags = ["--family", family, "--suite", suite, "--limit", "4"];
+    let through = replay(Some(&server.unix), &[], &archives, &flags);
+
+    assert_eq!(through.count("by the driver"), 0, "{}", through.summary);
+    let served = server.metric("wavesmith_requests_total", "");
+    assert_eq!(through.count("from the service") as f64, served);
+    let compiled = server.metric("wavesmith_compile_seconds_count", gpu);
+    assert_eq!(through.count("miss") as f64, compiled);
+    assert!(compiled >= through.pipelines.len() as f64);
+    assert_eq!(through.launch_data(), replay(None, &[], &archives, &flags).launch_data());
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
+fn navi21_compiles_through_the_service() {
+    the_service_compiles_every_shader("navi21", "gfx1030", ON_LLVM_19);
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
+fn navi31_compiles_through_the_service() {
+    the_service_compiles_every_shader("navi31", "gfx1100", ON_LLVM_19);
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
+fn a_driver_on_llvm_15_compiles_through_the_service() {
+    the_service_compiles_every_shader("navi21", "gfx1030", ON_LLVM_15);
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
+fn the_driver_shows_the_services_listing_and_the_shim_sends_its_token() {
+    let server = crate::guarded_server();
+    let isa = server.folder.path().join("isa");
+    let settings = [("WAVESMITH_LISTING", "1"), ("WAVESMITH_TOKEN", crate::TOKEN)];
+    let through =
+        replay(Some(&server.tcp), &settings, &["vkcube"], &["--isa", isa.to_str().unwrap()]);
+    assert_eq!(through.count("by the driver"), 0, "{}", through.summary);
+    let file = std::fs::read_dir(isa).unwrap().next().unwrap().unwrap();
+    assert!(std::fs::read_to_string(file.path()).unwrap().contains("s_endpgm"));
+}
+
+/// Replays with a fault that begins in the middle, and checks that the driver took over.
+fn survive(
+    server: &Server,
+    fault: impl Fn(usize, usize, &mut [u8]) + Send + Sync + 'static,
+) -> Replay {
+    let address = relay(server, move |number, size, bytes| {
+        if number >= GOOD_REPLIES {
+            fault(number, size, bytes);
+        }
+    });
+    let replay =
+        replay(Some(&address), &[("WAVESMITH_TIMEOUT_MS", "5000")], &["vkmark"], &["--no-stats"]);
+    assert!(replay.count("from the service") >= GOOD_REPLIES, "{}", replay.summary);
+    assert!(replay.count("by the driver") >= 10, "{}", replay.summary);
+    replay
+}
+
+fn survive_signal(signal: Signal) -> Replay {
+    let server = Server::start();
+    let pid = server.pid();
+    survive(&server, move |_, _, _| kill_process(pid, signal).unwrap())
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
+fn a_killed_service_costs_no_pipeline() {
+    survive_signal(Signal::KILL);
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
+fn a_frozen_service_costs_one_timeout_and_no_pipeline() {
+    let replay = survive_signal(Signal::STOP);
+    assert!(replay.summary.contains("no answer"), "{}", replay.summary);
+    let waited = replay.pipelines.iter().filter(|row| row["wall_us"].as_f64().unwrap() >= 5e6);
+    assert_eq!(waited.count(), 1);
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
+fn damaged_replies_cost_no_pipeline() {
+    let replay = survive(&Server::start(), |number, _, bytes| match number % 2 {
+        0 => bytes[number] ^= 0x40,
+        _ => fastrand::Rng::with_seed(number as u64).fill(bytes),
+    });
+    assert_eq!(replay.count("from the service"), GOOD_REPLIES, "{}", replay.summary);
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
+fn an_elf_that_matches_its_digest_but_would_break_the_driver_is_refused() {
+    let replay = survive(&Server::start(), |number, size, bytes| {
+        let (elf, rest) = bytes.split_at_mut(size);
+        let last = |name: &[u8]| elf.windows(name.len()).rposition(|w| w == name).unwrap();
+        let section_headers = u64::from_le_bytes(elf[40..48].try_into().unwrap()) as usize;
+        let places = [
+            48, // The GPU.
+            last(b".AMDGPU.config"),
+            last(b".text"),
+            section_headers + 2 * 64 + 8,  // Whether .text is writable.
+            section_headers + 2 * 64 + 16, // Its address.
+        ];
+        let digest = find(rest, blake3::hash(elf).as_bytes()).unwrap();
+        elf[places[number % places.len()]] ^= 1;
+        rest[digest..][..32].copy_from_slice(blake3::hash(elf).as_bytes());
+    });
+    assert_eq!(replay.count("from the service"), GOOD_REPLIES, "{}", replay.summary);
+    assert!(replay.summary.contains("RADV cannot load"), "{}", replay.summary);
+}
