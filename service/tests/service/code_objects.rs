@@ -71,7 +71,7 @@ fn every_listed_gpu_compiles_for_every_abi() {
 fn each_stage_of_a_module_gets_its_own_data() {
     let source = "
 define amdgpu_ps float @pixel(float inreg %a, float %b) \"InitialPSInputAddr\"=\"3\" { ret float %b }
-define private amdgpu_gfx void @helper() noinline { call void asm sideeffect \"s_nop 1\", \"\"() ret void }
+define amdgpu_gfx void @helper() noinline { call void asm sideeffect \"s_nop 1\", \"\"() ret void }
 define amdgpu_cs void @compute() \"target-features\"=\"+wavefrontsize64\" {
   call amdgpu_gfx void @helper()
   call void asm sideeffect \"s_nop 2\", \"~{v99}\"()

@@ -89,14 +89,10 @@ fn assembly_cannot_read_a_file() {
     std::fs::write(&secret, ".ascii \"planted secret\"\n").unwrap();
     for directive in ["incbin", "include"] {
         let line = format!(".{directive} \\22{}\\22", secret.display());
+        // The same input does leak through stock LLVM, so this test can fail.
+        let flags = ["-mtriple=amdgcn--", "-mcpu=gfx1030", "-filetype=obj"];
+        assert!(tool("llc-22", &flags, with_assembly(&line).as_bytes()).contains("planted secret"));
         for source in [with_assembly(&line), format!("module asm \"{line}\"\n{}", shader(0))] {
-            // The same input does leak through stock LLVM, so this test can fail.
-            let stock = tool(
-                "llc-22",
-                &["-mtriple=amdgcn--", "-mcpu=gfx1030", "-filetype=obj"],
-                source.as_bytes(),
-            );
-            assert!(stock.contains("planted secret"));
             assert_says(
                 &error(&server.client(), source, "gfx1030"),
                 Cause::Invalid,

@@ -274,6 +274,23 @@ impl<'m> Value<'m> {
         }
     }
 
+    pub fn force_inlining(self) {
+        let (function, index) = (self.checked(LLVMIsAFunction), LLVMAttributeFunctionIndex);
+        // SAFETY: it is a function, and each user is checked to be a call.
+        unsafe {
+            let kind =
+                |name: &str| LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len());
+            for forbids in ["noinline", "optnone"].map(kind) {
+                LLVMRemoveEnumAttributeAtIndex(function, index, forbids);
+                let calls = self.users().filter(|user| user.callee() == Some(self));
+                calls.for_each(|call| LLVMRemoveCallSiteEnumAttribute(call.raw(), index, forbids));
+            }
+            let always =
+                LLVMCreateEnumAttribute(LLVMGetValueContext(function), kind("alwaysinline"), 0);
+            LLVMAddAttributeAtIndex(function, index, always);
+        }
+    }
+
     pub fn is_known_intrinsic(self) -> bool {
         // SAFETY: it is a function.
         unsafe { LLVMGetIntrinsicID(self.checked(LLVMIsAFunction)) != 0 }

@@ -54,7 +54,11 @@ pub fn bind_target(
                 check_stage(&entry_point, &entry_points, triple)?;
                 entry_points.push(entry_point);
             }
-            None => function.bind_locally(),
+            None => {
+                // LLVM bounds a stage's stack only if it can tell that no callee recurses.
+                function.force_inlining();
+                function.bind_locally();
+            }
         }
     }
     let is_in_lds =
