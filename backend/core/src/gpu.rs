@@ -93,6 +93,16 @@ impl Gpu {
         self.model().generation
     }
 
+    /// The most bytes of LDS that one workgroup can address.
+    pub fn lds_size(self) -> u32 {
+        match (self.generation(), self.name()) {
+            (Generation::Gfx6, _) => 32 << 10,
+            (Generation::Gfx12_5, _) => 320 << 10,
+            (_, "gfx950") => 160 << 10,
+            _ => 64 << 10,
+        }
+    }
+
     pub fn from_elf_flags(flags: u32) -> Option<Self> {
         Self::all().find(|gpu| gpu.model().elf_machine == flags as u8)
     }

@@ -91,7 +91,8 @@ struct Diagnostics final : DiagnosticHandler {
       raw_string_ostream stream(message);
       DiagnosticPrinterRawOStream printer(stream);
       info.print(printer);
-      wavesmith_on_error(isa<DiagnosticInfoResourceLimit>(info), text(message));
+      bool is_selection = StringRef(message).contains("Illegal instruction detected");
+      wavesmith_on_error(is_selection || isa<DiagnosticInfoResourceLimit>(info), text(message));
     }
     return true;
   }

@@ -52,6 +52,7 @@ impl Llvm {
         let entry_points = prepare::bind_target(&module, triple, machine, &job.options)?;
         let address32_hi = survey.bind_layout(&module, &job.values);
         machine.optimize(&module);
+        prepare::check_capabilities(&module, triple, machine, job.options.gpu)?;
         if survey.uses_constant32 {
             prepare::widen_constant32(&module, job.options.gpu)?;
         }

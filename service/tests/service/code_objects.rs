@@ -101,6 +101,59 @@ define amdgpu_cs void @compute() \"target-features\"=\"+wavefrontsize64\" {
 }
 
 #[test]
+fn a_mesa_graphics_stage_has_the_modes_that_llvm_gives_its_pal_twin() {
+    let server = Server::start();
+    let body = "{\n%a = alloca [300 x i32], addrspace(5)\n%p = getelementptr i32, ptr addrspace(5) %a, i32 %i\n\
+        store volatile i32 0, ptr addrspace(5) %p\nret void\n}";
+    let modes = [
+        "",
+        r#""denormal-fp-math"="preserve-sign,ieee" "amdgpu-dx10-clamp"="false""#,
+        r#""denormal-fp-math"="ieee,preserve-sign" "denormal-fp-math-f32"="preserve-sign" "amdgpu-ieee"="true""#,
+    ];
+    for (gpu, modes) in
+        ["gfx900", "gfx1030", "gfx1201"].into_iter().flat_map(|gpu| modes.map(|modes| (gpu, modes)))
+    {
+        for stage in ["ps", "vs", "gs", "hs"] {
+            let source = format!(
+                "define amdgpu_{stage} void @main(i32 %i) \"target-features\"=\"+cumode\" {modes} {body}"
+            );
+            let [mesa, pal] = ["amdgcn-mesa-mesa3d", "amdgcn--amdpal"].map(|triple| {
+                let stage = code(&server.client(), request(for_triple(triple, &source), gpu))
+                    .stages
+                    .remove(0);
+                (stage.rsrc1 >> 12, stage.rsrc2 & 1)
+            });
+            assert_eq!(mesa, pal, "{gpu} {stage} {modes}");
+        }
+    }
+}
+
+#[test]
+fn every_kind_of_variable_lies_in_the_image_and_helpers_may_use_lds() {
+    let source = r#"
+@sectioned = addrspace(1) global [400 x i32] zeroinitializer, section ".bss.x"
+@common = common addrspace(1) global i32 0
+@alias = alias i32, ptr addrspace(1) @sectioned
+@shared = internal addrspace(3) global i32 poison
+define void @helper() { store volatile i32 1, ptr addrspace(3) @shared ret void }
+define amdgpu_kernel void @main() {
+  call void @helper()
+  store volatile i32 1, ptr addrspace(1) @common
+  store volatile i32 2, ptr addrspace(1) @alias
+  ret void
+}"#;
+    let server = Server::start();
+    for triple in ["amdgcn-mesa-mesa3d", "amdgcn-amd-amdhsa"] {
+        let code = code(&server.client(), request(for_triple(triple, source), "gfx900"));
+        assert!(
+            code.relocations.iter().all(|each| matches!(each.target, Some(Target::ImageOffset(_))))
+        );
+        assert!(code.image_size > 1604 && code.stages[0].lds_size == 4, "{triple}");
+        assert!(!tool("llvm-readelf-22", &["-S"], &code.elf).contains("NOBITS"));
+    }
+}
+
+#[test]
 fn spills_are_reported() {
     let values: String =
         (0..40).map(|n| format!("%v{n} = load volatile i32, ptr addrspace(1) %out\n")).collect();

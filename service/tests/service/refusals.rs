@@ -17,7 +17,81 @@ fn each_refusal_names_its_cause() {
         compute(&format!("%v = {value}\nstore {kind} %v, ptr addrspace(1) %out"))
     };
     let table = "@t = addrspace(6) constant i32 1\n";
+    let with_high_half =
+        |source: String| source.replace(") {", ") \"amdgpu-32bit-address-high-bits\"=\"1\" {");
+    let lds = "@l = external addrspace(3) global [30000 x i32]\n";
     let cases: &[(String, &str, Cause, &str)] = &[
+        (
+            store(
+                "float",
+                "call float @llvm.amdgcn.interp.inreg.p2(float 0.5, float 0.5, float 0.5)",
+            ),
+            "gfx1030",
+            Unsupported,
+            "no instruction for `llvm.amdgcn.interp.inreg.p2`",
+        ),
+        (
+            store(
+                "float",
+                "call float @llvm.amdgcn.fdot2(<2 x half> splat (half 1.0), <2 x half> zeroinitializer, float 0.5, i1 false)",
+            ),
+            "gfx600",
+            Unsupported,
+            "no instruction for `llvm.amdgcn.fdot2`",
+        ),
+        (
+            store(
+                "float",
+                "call float @llvm.amdgcn.image.atomic.fmax.1d(float 0.5, i32 %lane, <8 x i32> zeroinitializer, i32 0, i32 0)",
+            ),
+            "gfx900",
+            Unsupported,
+            "image.atomic.fmax",
+        ),
+        (
+            store("i32", "call i32 @llvm.amdgcn.workgroup.id.x()"),
+            "gfx1100",
+            Unsupported,
+            "has no `llvm.amdgcn.workgroup.id.x`",
+        ),
+        (
+            store("i32", "call i32 @llvm.amdgcn.workitem.id.x()"),
+            "gfx1201",
+            Unsupported,
+            "has no `llvm.amdgcn.workitem.id.x`",
+        ),
+        (
+            lds.to_owned() + &store("i32", "load i32, ptr addrspace(3) @l"),
+            "gfx1030",
+            Unsupported,
+            "`l` does not fit in the 65536 bytes",
+        ),
+        (
+            lds.to_owned()
+                + &store("i32", "load i32, ptr addrspacecast (ptr addrspace(3) @l to ptr)"),
+            "gfx803",
+            Unsupported,
+            "cannot reach LDS",
+        ),
+        (
+            compute(
+                "%a = alloca i32, addrspace(5)\n%p = addrspacecast ptr addrspace(5) %a to ptr\nstore ptr %p, ptr addrspace(1) %out",
+            ),
+            "gfx1030",
+            Unsupported,
+            "cannot reach private memory",
+        ),
+        (
+            with_high_half(
+                "@t = addrspace(4) constant [9 x i32] zeroinitializer\n".to_owned()
+                    + &compute(
+                        "%p = getelementptr i32, ptr addrspace(6) addrspacecast (ptr addrspace(4) @t to ptr addrspace(6)), i32 %lane\n%v = load volatile i32, ptr addrspace(6) %p",
+                    ),
+            ),
+            "gfx900",
+            Unsupported,
+            "the address of `t`",
+        ),
         (shader(0), "", Invalid, "names no GPU"),
         (shader(0), "gfx10-3-generic", Invalid, "generic GPU"),
         (shader(0), "gfx1099", Invalid, "unknown GPU"),

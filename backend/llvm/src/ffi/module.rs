@@ -110,6 +110,14 @@ impl Module<'_> {
         }
     }
 
+    pub fn aliases(&self) -> impl Iterator<Item = Value<'_>> {
+        // SAFETY: the module is alive, and each value comes from its list of aliases.
+        unsafe {
+            let first = Value::new(LLVMGetFirstGlobalAlias(self.0));
+            successors(first, |alias| Value::new(LLVMGetNextGlobalAlias(alias.raw())))
+        }
+    }
+
     pub fn instructions(&self) -> impl Iterator<Item = Value<'_>> {
         self.functions().flat_map(Value::instructions)
     }

@@ -257,6 +257,9 @@ impl<'m> Value<'m> {
         // SAFETY: it is a global.
         unsafe {
             let global = self.checked(LLVMIsAGlobalValue);
+            if LLVMGetLinkage(global) == LLVMLinkage::LLVMCommonLinkage {
+                LLVMSetLinkage(global, LLVMLinkage::LLVMExternalLinkage);
+            }
             match LLVMGetLinkage(global) {
                 LLVMLinkage::LLVMPrivateLinkage | LLVMLinkage::LLVMInternalLinkage => {}
                 _ if LLVMGetVisibility(global) != LLVMVisibility::LLVMDefaultVisibility => {}
@@ -265,15 +268,16 @@ impl<'m> Value<'m> {
         }
     }
 
-    /// Puts a function in `.text`, whatever section or COMDAT group the IR asks for.
+    /// Puts a function or a variable in its usual section, whatever section or COMDAT group the IR asks for.
     pub fn clear_section(self) {
-        // SAFETY: it is a function.
+        // SAFETY: it is a function or a variable.
         unsafe {
-            LLVMSetSection(self.checked(LLVMIsAFunction), c"".as_ptr());
+            LLVMSetSection(self.checked(LLVMIsAGlobalObject), c"".as_ptr());
             llvm_sys::comdat::LLVMSetComdat(self.raw(), null_mut());
         }
     }
 
+    /// Also makes it internal, so that its body goes once it is inlined.
     pub fn force_inlining(self) {
         let (function, index) = (self.checked(LLVMIsAFunction), LLVMAttributeFunctionIndex);
         // SAFETY: it is a function, and each user is checked to be a call.
@@ -288,6 +292,7 @@ impl<'m> Value<'m> {
             let always =
                 LLVMCreateEnumAttribute(LLVMGetValueContext(function), kind("alwaysinline"), 0);
             LLVMAddAttributeAtIndex(function, index, always);
+            LLVMSetLinkage(function, LLVMLinkage::LLVMInternalLinkage);
         }
     }
 

@@ -6,7 +6,7 @@ mod registers;
 use std::collections::HashMap;
 
 use wavesmith_core::elf::{self, Elf, Summary, Symbol};
-use wavesmith_core::{Abi, CodeObject, Error, Relocation, RelocationTarget, Stage};
+use wavesmith_core::{Abi, CodeObject, Error, Gpu, Relocation, RelocationTarget, Stage};
 
 use crate::ffi::Emitted;
 use crate::prepare::EntryPoint;
@@ -30,6 +30,9 @@ pub fn finish(
         let mut stage = measure(entry_point, symbol, counts)?;
         let order = counts.get("Order").and_then(|order| order.parse().ok());
         registers::read(&mut stage, order, &object, &file, triple, &symbols)?;
+        if triple.abi() == Abi::Mesa {
+            registers::complete_graphics_stage(&mut stage, entry_point.float_modes, gpu);
+        }
         Ok(stage)
     });
     let summary = Summary { stages: stages.collect::<Result<_, Error>>()?, reads };
@@ -40,12 +43,14 @@ pub fn finish(
     }
     summary.append_to(&mut file)?;
     let object = Elf::parse(&file)?;
+    let relocations = elf::relocations(&object)?;
+    check_lds(&summary.stages, &relocations, gpu)?;
     Ok(CodeObject {
         gpu,
         abi: triple.abi(),
         image_size: object.image_size(),
         image_alignment: object.image_alignment(),
-        relocations: elf::relocations(&object)?,
+        relocations,
         stages: summary.stages,
         reads: summary.reads,
         address32_hi: None,
@@ -59,6 +64,20 @@ fn inside_the_image(relocation: &Relocation) -> Option<u64> {
     match relocation.target {
         RelocationTarget::Image { offset } if relocation.kind.is_pc_relative() => Some(offset),
         _ => None,
+    }
+}
+
+/// LLVM counts only the LDS that it places itself. A driver may lay its blocks over each other.
+fn check_lds(stages: &[Stage], relocations: &[Relocation], gpu: Gpu) -> Result<(), Error> {
+    let placed = stages.iter().map(|stage| u64::from(stage.lds_size)).min().unwrap_or(0);
+    let most = u64::from(gpu.lds_size());
+    let is_too_large = |relocation: &&Relocation| matches!(relocation.target, RelocationTarget::Lds { size, .. } if placed.saturating_add(size) > most);
+    match relocations.iter().find(is_too_large) {
+        Some(block) => Err(Error::unsupported(format!(
+            "`{}` does not fit in the {most} bytes of LDS on {gpu}",
+            block.symbol
+        ))),
+        None => Ok(()),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use wavesmith_core::elf::{Elf, Symbol};
-use wavesmith_core::{Error, Kernel, Stage, StageKind};
+use wavesmith_core::{Error, Generation, Gpu, Kernel, Stage, StageKind};
 
 use crate::target::Triple;
 
@@ -63,6 +63,21 @@ pub fn read(
     let value = |address| stage.registers.iter().find(|(at, _)| *at == address).map_or(0, |r| r.1);
     [stage.rsrc1, stage.rsrc2, stage.rsrc3] = rsrc_addresses(stage.kind).map(value);
     Ok(())
+}
+
+/// For a graphics stage `.AMDGPU.config` has only register counts, since Mesa knows the rest. Adds
+/// what the code relies on, for a driver that does not.
+pub fn complete_graphics_stage(stage: &mut Stage, float_modes: u32, gpu: Gpu) {
+    let memory_ordered = match stage.kind {
+        StageKind::Cs | StageKind::Kernel => return,
+        _ if gpu.generation() < Generation::Gfx10 => 0,
+        StageKind::Ps | StageKind::Gs => 1 << 25,
+        StageKind::Vs => 1 << 27,
+        StageKind::Hs => 1 << 24,
+        StageKind::Ls | StageKind::Es => 0,
+    };
+    stage.rsrc1 |= float_modes | memory_ordered;
+    stage.rsrc2 |= u32::from(stage.scratch_size > 0);
 }
 
 fn rsrc_addresses(kind: StageKind) -> [u32; 3] {

@@ -69,15 +69,8 @@ pub fn address_operands(instruction: Value<'_>) -> Vec<u32> {
     candidates.filter(is_narrow).collect()
 }
 
-/// Whether a constant expression among the operands of `user` widens such a pointer.
-pub fn widens_in_constants<'m>(user: Value<'m>, seen: &mut HashSet<Value<'m>>) -> bool {
-    user.operands().filter(|operand| operand.is_compound_constant()).any(|constant| {
-        seen.insert(constant)
-            && (!address_operands(constant).is_empty() || widens_in_constants(constant, seen))
-    })
-}
-
 pub fn widen_constant32(module: &Module<'_>, gpu: Gpu) -> Result<(), Error> {
+    check_narrowed_variables(module)?;
     let has_addr64 = gpu.generation() < Generation::Gfx8;
     let tables: Vec<_> =
         module.variables().filter(|v| v.address_space() == Some(CONSTANT32)).collect();
@@ -85,19 +78,20 @@ pub fn widen_constant32(module: &Module<'_>, gpu: Gpu) -> Result<(), Error> {
     for access in module.instructions().collect::<Vec<_>>() {
         let operands = address_operands(access);
         let builder = if operands.is_empty() { continue } else { Builder::before(access) };
+        let is_cast = access.opcode() == Some(Opcode::LLVMAddrSpaceCast);
         let mut widen = |index| {
             let pointer = access.operand(index);
             table_pointers.widen(pointer).unwrap_or_else(|| {
                 let wide = widen(&builder, pointer, MAX_STEPS, !has_addr64);
-                let is_scalar_if_uniform = access.is_plain_dword_load();
-                if has_addr64 && !is_scalar_if_uniform {
+                let keeps_every_bit = is_cast || access.is_plain_dword_load();
+                if has_addr64 && !keeps_every_bit {
                     builder.mask(wide, BUFFER_BASE_BITS)
                 } else {
                     wide
                 }
             })
         };
-        if access.opcode() == Some(Opcode::LLVMAddrSpaceCast) {
+        if is_cast {
             let space = access.address_space().expect("a cast gives a pointer");
             access.replace_uses(builder.cast(widen(0), space));
             access.erase();
@@ -115,8 +109,44 @@ pub fn widen_constant32(module: &Module<'_>, gpu: Gpu) -> Result<(), Error> {
     Ok(())
 }
 
+/// A variable of any other address space has a high half of its own too, which a cast would lose.
+fn check_narrowed_variables(module: &Module<'_>) -> Result<(), Error> {
+    use Opcode::*;
+    let variables =
+        module.variables().filter(|variable| variable.address_space() != Some(CONSTANT32));
+    let (mut pointers, mut seen) =
+        (variables.map(|variable| (variable, variable)).collect::<Vec<_>>(), HashSet::new());
+    while let Some((pointer, variable)) = pointers.pop() {
+        if pointer.address_space() == Some(CONSTANT32) && pointer.is_used() {
+            return Err(escapes(variable));
+        }
+        let derives = |user: &Value<'_>| {
+            matches!(
+                user.opcode(),
+                Some(LLVMGetElementPtr | LLVMSelect | LLVMPHI | LLVMAddrSpaceCast)
+            )
+        };
+        pointers.extend(
+            pointer
+                .users()
+                .filter(derives)
+                .filter(|&user| seen.insert(user))
+                .map(|user| (user, variable)),
+        );
+    }
+    Ok(())
+}
+
+fn escapes(table: Value<'_>) -> Error {
+    Error::unsupported(format!(
+        "the address of `{}` is kept as a 32-bit value, but its high half is not known until the \
+         code is loaded; define it in address space 4, and use 64-bit pointers to it",
+        table.name()
+    ))
+}
+
 /// Casts the base and redoes the arithmetic that cannot wrap, so that it folds into the load.
-/// Without `any_index`, only constant steps are redone.
+/// Without `any_index`, only constant steps forward are redone.
 fn widen<'m>(
     builder: &Builder<'m>,
     pointer: Value<'m>,
@@ -128,10 +158,10 @@ fn widen<'m>(
         let is_small = |index: Value<'_>| index.integer().is_some_and(|i| i32::try_from(i).is_ok());
         let is_forward = |index: Value<'_>| is_small(index) && index.integer() >= Some(0);
         let mut indices = pointer.operands().skip(1);
-        let is_exact = if no_unsigned_wrap && any_index {
-            indices.all(|index| is_forward(index) || builder.zero_extend_u32(index).is_some())
+        let is_exact = if !any_index {
+            (no_signed_wrap || no_unsigned_wrap) && indices.all(is_forward)
         } else if no_unsigned_wrap {
-            indices.all(is_forward)
+            indices.all(|index| is_forward(index) || builder.zero_extend_u32(index).is_some())
         } else {
             no_signed_wrap && indices.all(is_small)
         };
@@ -157,13 +187,6 @@ impl<'m> TablePointers<'m> {
         let mut table_of: HashMap<_, _> = tables.iter().map(|&table| (table, table)).collect();
         let mut pointers = tables.to_vec();
         tables.iter().for_each(|table| table.expand_constant_users());
-        let escapes = |table: Value<'_>| {
-            Error::unsupported(format!(
-                "the address of `{}` is kept as a 32-bit value, but the table's high half is not \
-                 known until it is loaded; define it in address space 4",
-                table.name()
-            ))
-        };
         let mut next = 0;
         while let Some(&pointer) = pointers.get(next) {
             next += 1;

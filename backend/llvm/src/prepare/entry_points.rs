@@ -1,16 +1,18 @@
 //! Ties every function to the requested GPU, and lists the ones that a driver can launch.
 
-use wavesmith_core::{Error, Gpu, Options, StageKind, WaveSize};
+use wavesmith_core::{Error, Generation, Gpu, Options, StageKind, WaveSize};
 
 use super::features::Features;
 use super::space;
-use crate::ffi::{Machine, Module, Opcode, Value};
+use crate::ffi::{Machine, Module, Value};
 use crate::target::Triple;
 
 pub struct EntryPoint {
     pub name: String,
     pub kind: StageKind,
     pub wave_size: WaveSize,
+    /// For a graphics stage, the part of RSRC1 that Mesa's ABI does not record.
+    pub float_modes: u32,
 }
 
 pub fn bind_target(
@@ -46,18 +48,17 @@ pub fn bind_target(
         function.set_attribute("target-cpu", gpu.name());
         function.set_attribute("target-features", &features.to_attribute(wave_size));
         function.clear_section();
-        check_address_spaces(function, machine, gpu)?;
         match stage_of(function) {
             Some(kind) => {
-                let entry_point =
-                    EntryPoint { name: function.name().into_owned(), kind, wave_size };
+                let (name, float_modes) =
+                    (function.name().into_owned(), float_modes(function, gpu));
+                let entry_point = EntryPoint { name, kind, wave_size, float_modes };
                 check_stage(&entry_point, &entry_points, triple)?;
                 entry_points.push(entry_point);
             }
             None => {
                 // LLVM bounds a stage's stack only if it can tell that no callee recurses.
                 function.force_inlining();
-                function.bind_locally();
             }
         }
     }
@@ -65,7 +66,11 @@ pub fn bind_target(
         |variable: &Value<'_>| matches!(variable.address_space(), Some(space::LDS | space::GDS));
     let is_ordinary =
         |variable: &Value<'_>| !is_in_lds(variable) && !variable.name().starts_with("llvm.");
-    module.variables().filter(is_ordinary).for_each(Value::bind_locally);
+    for variable in module.variables().filter(is_ordinary) {
+        variable.clear_section();
+        variable.bind_locally();
+    }
+    module.aliases().for_each(Value::bind_locally);
     module.forget_file_name();
 
     if entry_points.is_empty() {
@@ -78,7 +83,7 @@ pub fn bind_target(
 }
 
 /// By LLVM's numbers for calling conventions.
-fn stage_of(function: Value<'_>) -> Option<StageKind> {
+pub(super) fn stage_of(function: Value<'_>) -> Option<StageKind> {
     Some(match function.calling_convention() {
         87 => StageKind::Vs,
         88 => StageKind::Gs,
@@ -121,27 +126,16 @@ fn check_stage(new: &EntryPoint, earlier: &[EntryPoint], triple: Triple) -> Resu
     }
 }
 
-/// Names the kind of memory that an older or newer GPU lacks, where LLVM would dump its internals.
-fn check_address_spaces(function: Value<'_>, machine: &Machine, gpu: Gpu) -> Result<(), Error> {
-    let optional = [
-        (space::FLAT, "flat-address-space", "flat instructions for generic pointers"),
-        (space::GDS, "gds", "GDS"),
-    ];
-    for (space, feature, what) in optional {
-        let uses_space = |access: Value<'_>| {
-            let address = match access.opcode() {
-                Some(Opcode::LLVMLoad | Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg) => 0,
-                Some(Opcode::LLVMStore) => 1,
-                _ => return false,
-            };
-            access.operand(address).address_space() == Some(space)
-        };
-        if machine.has_feature(feature) == Some(false) && function.instructions().any(uses_space) {
-            let name = function.name();
-            return Err(Error::unsupported(format!(
-                "{gpu} has no {what}, and `{name}` uses address space {space}"
-            )));
-        }
-    }
-    Ok(())
+/// RSRC1's FLOAT_MODE, DX10_CLAMP and IEEE_MODE fields, as the function's attributes ask for them.
+fn float_modes(function: Value<'_>, gpu: Gpu) -> u32 {
+    let denormals = |text: &str| {
+        let (output, input) = text.split_once(',').unwrap_or((text, text));
+        u32::from(input != "preserve-sign") | u32::from(output != "preserve-sign") << 1
+    };
+    let wide = function.attribute("denormal-fp-math").map_or(3, |text| denormals(&text));
+    let single = function.attribute("denormal-fp-math-f32").map_or(wide, |text| denormals(&text));
+    let flag =
+        |name, default| u32::from(function.attribute(name).map_or(default, |text| text == "true"));
+    let until_gfx12 = flag("amdgpu-dx10-clamp", true) << 21 | flag("amdgpu-ieee", false) << 23;
+    single << 16 | wide << 18 | if gpu.generation() < Generation::Gfx12 { until_gfx12 } else { 0 }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use wavesmith_core::{ADDRESS32_HI, Error, Options, Values};
 
-use super::{constant32, space};
+use super::{any_constant_in, constant32, space};
 use crate::ffi::{Builder, Module, Value};
 
 const HIGH_BITS: &str = "amdgpu-32bit-address-high-bits";
@@ -30,15 +30,16 @@ pub fn survey<'m>(module: &'m Module<'_>) -> Result<Survey<'m>, Error> {
     module.functions().try_for_each(check_intrinsic)?;
     let hints = HINTS.map(|name| module.metadata_kind(name));
     let mut seen_constants = HashSet::new();
+    let mut widens = |value| !constant32::address_operands(value).is_empty();
     let mut uses_constant32 = module.variables().any(|variable| {
         variable.address_space() == Some(space::CONSTANT32)
-            || constant32::widens_in_constants(variable, &mut seen_constants)
+            || any_constant_in(variable, &mut seen_constants, &mut widens)
     });
     for instruction in module.instructions() {
         instruction.clear_metadata(&hints);
         uses_constant32 = uses_constant32
-            || !constant32::address_operands(instruction).is_empty()
-            || constant32::widens_in_constants(instruction, &mut seen_constants);
+            || widens(instruction)
+            || any_constant_in(instruction, &mut seen_constants, &mut widens);
     }
     let (stated_high_half, layout_calls) = (stated_high_half(module)?, layout_calls(module)?);
     Ok(Survey { uses_constant32, stated_high_half, layout_calls })
