@@ -131,28 +131,26 @@ struct CheckEncodings final : MachineFunctionPass {
     const TargetInstrInfo *opcodes = function.getSubtarget().getInstrInfo();
     for (MachineBasicBlock &block : function)
       for (MachineInstr &inst : block.instrs())
-        if (!is_encodable(*opcodes, inst.getOpcode()))
-          inst.setDesc(encodable_twin(*opcodes, inst.getOpcode()));
+        check(*opcodes, inst);
     return true;
   }
 
-  // An opcode with no encoding on any GPU maps to itself, as do the markers that emit nothing.
-  static bool is_encodable(const TargetInstrInfo &opcodes, unsigned opcode) {
-    int encoding = encoding_of(&opcodes, opcode);
-    return encoding >= 0 && !(opcodes.get(encoding).isPseudo() && opcodes.getName(opcode).starts_with("DS_"));
-  }
-
-  static const MCInstrDesc &encodable_twin(const TargetInstrInfo &opcodes, unsigned opcode) {
-    StringRef name = opcodes.getName(opcode);
+  static void check(const TargetInstrInfo &opcodes, MachineInstr &inst) {
+    // An opcode with no encoding on any GPU maps to itself, as do those that are lowered later.
+    int encoding = encoding_of(&opcodes, inst.getOpcode());
+    if (encoding >= 0 && !opcodes.get(encoding).isPseudo())
+      return;
+    StringRef name = opcodes.getName(inst.getOpcode());
     // Opcodes are sorted by name, so the twin is among those that the name is a prefix of.
-    for (unsigned twin = opcode + 1; name.starts_with("DS_"); ++twin) {
+    for (unsigned twin = inst.getOpcode() + 1; name.starts_with("DS_"); ++twin) {
       StringRef suffix = opcodes.getName(twin);
       if (!suffix.consume_front(name))
         break;
-      if (suffix == "_gfx9" && is_encodable(opcodes, twin))
-        return opcodes.get(twin);
+      if (suffix == "_gfx9" && encoding_of(&opcodes, twin) >= 0)
+        return inst.setDesc(opcodes.get(twin));
     }
-    wavesmith_on_error(true, text("this GPU has no instruction " + name.lower()));
+    if (encoding < 0)
+      wavesmith_on_error(true, text("this GPU has no instruction " + name.lower()));
   }
 };
 

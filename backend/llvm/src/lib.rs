@@ -12,7 +12,7 @@ mod target;
 
 use wavesmith_core::{Error, Job, Outcome};
 
-use ffi::{Context, Format};
+use ffi::{Context, Format, Module};
 use target::Machines;
 
 /// Mesa's pipeline. Drivers optimise before they reach LLVM, so more would only cost time.
@@ -57,8 +57,15 @@ impl Llvm {
             prepare::widen_constant32(&module, job.options.gpu)?;
         }
 
+        let is_sticky = leaves_a_mark_on_emitters(&module);
+        if is_sticky {
+            machine.forget_emitters();
+        }
         let listing = job.options.listing.then(|| machine.emit(&module.clone(), Format::Assembly));
         let object = machine.emit(&module, Format::Object);
+        if is_sticky {
+            machine.forget_emitters();
+        }
         let size = object.bytes.len() + listing.as_ref().map_or(0, |text| text.bytes.len());
         if size > MAX_OUTPUT_BYTES {
             let message = format!("the output has {size} bytes; the limit is {MAX_OUTPUT_BYTES}");
@@ -69,4 +76,13 @@ impl Llvm {
         code.listing = listing.map(|text| String::from_utf8_lossy(&text.bytes).into_owned());
         Ok(Outcome::Code(code))
     }
+}
+
+/// An emitter keeps the first XNACK and SRAM ECC modes that it meets, and whatever a directive sets.
+/// Such a module gets emitters of its own, so that no result depends on an earlier one.
+fn leaves_a_mark_on_emitters(module: &Module<'_>) -> bool {
+    let mut features =
+        module.functions().filter_map(|function| function.attribute("target-features"));
+    features.any(|list| list.contains("xnack") || list.contains("sramecc"))
+        || module.has_assembler_directives()
 }

@@ -22,6 +22,31 @@ fn each_refusal_names_its_cause() {
     let lds = "@l = external addrspace(3) global [30000 x i32]\n";
     let cases: &[(String, &str, Cause, &str)] = &[
         (
+            compute(
+                "call void @llvm.amdgcn.exp.i32(i32 32, i32 1, i32 0, i32 0, i32 0, i32 0, i1 false, i1 false)",
+            ),
+            "gfx1100",
+            Unsupported,
+            "no parameter exports",
+        ),
+        (
+            store(
+                "half",
+                "call half @llvm.amdgcn.image.load.1d(i32 1, i32 %lane, <8 x i32> zeroinitializer, i32 0, i32 0)",
+            ),
+            "gfx700",
+            Unsupported,
+            "image.load.1d.f16",
+        ),
+        (
+            compute(
+                "call void @llvm.amdgcn.raw.buffer.store(<3 x i32> zeroinitializer, <4 x i32> zeroinitializer, i32 0, i32 0, i32 0)",
+            ),
+            "gfx600",
+            Unsupported,
+            "buffer.store.v3i32",
+        ),
+        (
             store(
                 "float",
                 "call float @llvm.amdgcn.interp.inreg.p2(float 0.5, float 0.5, float 0.5)",

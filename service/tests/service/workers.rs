@@ -38,6 +38,21 @@ fn each_failure_costs_one_request_and_the_next_gets_the_same_bytes() {
 }
 
 #[test]
+fn no_result_depends_on_what_a_worker_compiled_before() {
+    let with_feature =
+        |feature| shader(0).replace(") {", &format!(") \"target-features\"=\"{feature}\" {{"));
+    let sources = [with_feature("-xnack"), shader(0), with_feature("+xnack,+sramecc"), shader(1)];
+    let in_order = |sources: &mut dyn Iterator<Item = &String>| {
+        let server = Server::with_config("workers.count = 1");
+        let compile = |source: &String| {
+            (source.clone(), code(&server.client(), request(source.clone(), "gfx906")))
+        };
+        sources.map(compile).collect::<std::collections::BTreeMap<_, _>>()
+    };
+    assert_eq!(in_order(&mut sources.iter()), in_order(&mut sources.iter().rev()));
+}
+
+#[test]
 fn other_requests_carry_on_beside_a_hang() {
     let server = Server::with_config("workers.count = 2");
     let hurried =

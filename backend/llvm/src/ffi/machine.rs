@@ -56,6 +56,14 @@ impl Machine {
         unsafe { wavesmith_optimizer_run(self.optimizer, module.raw()) }
     }
 
+    /// Drops the code generation pipelines, and all that they remember of earlier modules.
+    pub fn forget_emitters(&mut self) {
+        for emitter in self.emitters.iter_mut().filter_map(Option::take) {
+            // SAFETY: it was just taken out of the machine, so it is freed once.
+            unsafe { wavesmith_emitter_free(emitter) }
+        }
+    }
+
     /// Generates code, which leaves the module unfit for another run. An error does not return.
     pub fn emit(&mut self, module: &Module<'_>, format: Format) -> Emitted {
         // SAFETY: the machine and the module are alive, and the output is copied before the next run.
@@ -70,9 +78,9 @@ impl Machine {
 
 impl Drop for Machine {
     fn drop(&mut self) {
-        // SAFETY: each is freed once, and the pipelines before the machine that they refer to.
+        self.forget_emitters();
+        // SAFETY: each is freed once, and the pipeline before the machine that it refers to.
         unsafe {
-            self.emitters.into_iter().flatten().for_each(|emitter| wavesmith_emitter_free(emitter));
             wavesmith_optimizer_free(self.optimizer);
             LLVMDisposeTargetMachine(self.raw);
         }

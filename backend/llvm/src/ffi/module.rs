@@ -78,6 +78,14 @@ impl Module<'_> {
         unsafe { LLVMSetSourceFileName(self.0, c"".as_ptr(), 0) }
     }
 
+    /// Whether any assembly text, in the module or in a call, may hold a directive.
+    pub fn has_assembler_directives(&self) -> bool {
+        let mut size = 0;
+        // SAFETY: the module is alive.
+        unsafe { LLVMGetModuleInlineAsm(self.0, &mut size) };
+        size > 0 || self.instructions().filter_map(Value::assembly).any(|text| text.contains('.'))
+    }
+
     pub fn verify(&self) -> Result<(), Error> {
         let mut message = std::ptr::null_mut();
         // SAFETY: LLVM always sets the message, which is copied and then freed.

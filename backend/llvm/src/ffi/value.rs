@@ -198,6 +198,23 @@ impl<'m> Value<'m> {
         Self::new(called?).filter(|callee| callee.is_a(LLVMIsAFunction))
     }
 
+    /// The text of the inline assembly that a call runs.
+    pub fn assembly(self) -> Option<Cow<'m, str>> {
+        let mut size = 0;
+        // SAFETY: it is a call, and then one of inline assembly, whose text belongs to the context.
+        unsafe {
+            let is_call = matches!(
+                self.opcode()?,
+                Opcode::LLVMCall | Opcode::LLVMCallBr | Opcode::LLVMInvoke
+            );
+            let called = Self::new(is_call.then(|| LLVMGetCalledValue(self.raw()))?)?;
+            let text = called
+                .is_a(LLVMIsAInlineAsm)
+                .then(|| LLVMGetInlineAsmAsmString(called.raw(), &mut size))?;
+            Some(Text::from_raw(text, size).string())
+        }
+    }
+
     /// Whether it is a load of whole, aligned dwords that is neither volatile nor atomic.
     pub fn is_plain_dword_load(self) -> bool {
         // SAFETY: it is a load, and so has a sized type and a place in a module.

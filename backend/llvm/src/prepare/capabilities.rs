@@ -23,6 +23,9 @@ const KERNEL_INPUTS: [&str; 6] = [
 ];
 const WORKGROUP_ID: &str = "workgroup.id.";
 
+/// The export target of the first vertex attribute.
+const FIRST_PARAMETER: i64 = 32;
+
 /// The feature that an intrinsic needs, where LLVM does not check: it crashes, hangs, or encodes
 /// another instruction. The first prefix that fits decides.
 const NEEDS: [(&str, &str); 14] = [
@@ -49,6 +52,7 @@ struct Abilities {
     flat_to_private: bool,
     kernel_inputs: bool,
     workgroup_id: bool,
+    parameter_exports: bool,
 }
 
 pub fn check_capabilities(
@@ -62,10 +66,9 @@ pub fn check_capabilities(
         let full_name = intrinsic.name();
         let Some(name) = full_name.strip_prefix("llvm.amdgcn.") else { continue };
         let needs = NEEDS.iter().find(|(prefix, _)| name.starts_with(prefix));
-        // These left the instruction set for two generations, and no feature says so.
-        let is_paused = matches!(gpu.generation(), Generation::Gfx8 | Generation::Gfx9)
-            && (name.starts_with("image.atomic.fmin") || name.starts_with("image.atomic.fmax"));
-        if is_paused || needs.is_some_and(|(_, feature)| !has(feature)) {
+        if is_missing_from(gpu.generation(), name)
+            || needs.is_some_and(|(_, feature)| !has(feature))
+        {
             return Err(Error::unsupported(format!("{gpu} has no instruction for `{full_name}`")));
         }
     }
@@ -78,6 +81,7 @@ pub fn check_capabilities(
             gds: has("gds"),
             flat_to_lds: has_kernel_abi || has("aperture-regs"),
             flat_to_private: has_kernel_abi || has("architected-flat-scratch"),
+            parameter_exports: !has("gfx11-insts"),
             kernel_inputs: is_kernel,
             workgroup_id: is_kernel || stage == StageKind::Cs && has("architected-sgprs"),
         };
@@ -94,6 +98,20 @@ pub fn check_capabilities(
         }
     }
     Ok(())
+}
+
+/// The gaps that no feature describes.
+fn is_missing_from(generation: Generation, intrinsic: &str) -> bool {
+    let has = |part| intrinsic.contains(part);
+    let converts_formats = has("image.") || has("tbuffer.") || has(".format.");
+    match generation {
+        Generation::Gfx6 if has("buffer.store.v3i32") || has("buffer.store.v3f32") => {
+            !converts_formats
+        }
+        Generation::Gfx6 | Generation::Gfx7 => converts_formats && (has("f16") || has("i16")),
+        Generation::Gfx8 | Generation::Gfx9 => has("image.atomic.fmin") || has("image.atomic.fmax"),
+        _ => false,
+    }
 }
 
 impl Abilities {
@@ -122,6 +140,12 @@ impl Abilities {
             LLVMCall => {
                 let callee = operation.callee()?.name();
                 let name = callee.strip_prefix("llvm.amdgcn.")?;
+                if name.starts_with("exp.")
+                    && operation.operand(0).integer() >= Some(FIRST_PARAMETER)
+                {
+                    let lack = "has no parameter exports; attributes go through a ring in memory";
+                    return (!self.parameter_exports).then(|| lack.to_owned());
+                }
                 let input = KERNEL_INPUTS.into_iter().find(|input| name.starts_with(input))?;
                 let is_there =
                     if input == WORKGROUP_ID { self.workgroup_id } else { self.kernel_inputs };
