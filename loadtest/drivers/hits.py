@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times a hit through the C library against one through the blocking Rust client.
 
-cargo build --release -p wavesmith-c --lib --examples
+cargo build --release -p wavesmith-c --examples && make -C client/c
 wavesmith run -- loadtest/drivers/hits.py SHADER.ll...
 """
 

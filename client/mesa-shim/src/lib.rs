@@ -48,6 +48,6 @@ fn compile(gpu: &str, bitcode: impl FnOnce() -> Vec<u8>) -> Result<(Vec<u8>, Ori
         };
         client.compile(request).await
     })?;
-    let origin = reply.origin();
-    Ok((loader::adapt(&reply.code.unwrap_or_default(), gpu)?, origin))
+    let (origin, backend) = (reply.origin(), reply.backend());
+    Ok((loader::adapt(&reply.code.unwrap_or_default(), backend, gpu)?, origin))
 }

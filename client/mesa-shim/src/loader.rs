@@ -6,7 +6,7 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 use wavesmith_client::Error;
 use wavesmith_client::v1::relocation::Target;
-use wavesmith_client::v1::{Abi, CodeObject};
+use wavesmith_client::v1::{Abi, Backend, CodeObject};
 use wavesmith_core::elf::{Elf, add_section};
 
 /// RADV fails a shader that lacks this section, though it only ever shows its text.
@@ -14,8 +14,8 @@ const DISASSEMBLY: &str = ".AMDGPU.disasm";
 const NO_LISTING: &str = "Compiled by Wavesmith. Set WAVESMITH_LISTING=1 to see the assembly.\n";
 
 /// Takes a verified code object, and returns the file to hand to the driver.
-pub fn adapt(code: &CodeObject, gpu: &str) -> Result<Vec<u8>, Error> {
-    check(code, gpu)
+pub fn adapt(code: &CodeObject, backend: Backend, gpu: &str) -> Result<Vec<u8>, Error> {
+    check(code, backend, gpu)
         .map_err(|why| Error::unsupported(format!("RADV cannot load the service's code: {why}")))?;
     let mut file = code.elf.to_vec();
     let listing = if code.listing.is_empty() { NO_LISTING } else { &code.listing };
@@ -27,7 +27,7 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), &'static str> {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
-fn check(code: &CodeObject, gpu: &str) -> Result<(), &'static str> {
+fn check(code: &CodeObject, backend: Backend, gpu: &str) -> Result<(), &'static str> {
     let file = Elf::parse(&code.elf).or(Err("it is no ELF"))?;
     require(file.gpu().is_some_and(|made_for| made_for.name() == gpu), "it is for another GPU")?;
     let registers = file.section(".AMDGPU.config").map_or(0, |(_, data)| data.len());
@@ -40,9 +40,11 @@ fn check(code: &CodeObject, gpu: &str) -> Result<(), &'static str> {
     let targets = || code.relocations.iter().map(|relocation| relocation.target);
     require(targets().all(|target| target.is_some()), "it needs an external symbol")?;
     // The loader moves sections apart, which breaks any distance that the service has built in.
+    // For RADV's triple LLVM builds none in, but it does leave tables that the code never reads.
     let has_data = code.image_size > text_offset + text.len() as u64;
     let relocates_data = targets().any(|target| matches!(target, Some(Target::ImageOffset(_))));
-    require(!has_data || relocates_data, "it expects its data at a fixed distance")?;
+    let can_move = !has_data || relocates_data || backend == Backend::Llvm;
+    require(can_move, "it expects its data at a fixed distance")?;
     require(
         has_plain_sections(&code.elf) == Some(true),
         "it has a kind of section that RADV rejects",

@@ -109,6 +109,14 @@ fn the_driver_shows_the_services_listing_and_the_shim_sends_its_token() {
     assert!(std::fs::read_to_string(file.path()).unwrap().contains("s_endpgm"));
 }
 
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
+fn shaders_with_constant_tables_are_served_whether_or_not_they_read_them() {
+    let server = Server::start();
+    let through = replay(Some(&server.unix), &[], &["pygfx"], &["--no-stats"]);
+    assert_eq!(through.count("by the driver"), 0, "{}", through.summary);
+}
+
 /// Replays with a fault that begins in the middle, and checks that the driver took over.
 fn survive(
     server: &Server,
