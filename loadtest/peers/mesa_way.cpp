@@ -1,7 +1,8 @@
 // The baseline for cold compiles: LLVM called as Mesa calls it. It links the shared library, keeps
-// a target machine and both pass managers for each GPU, and makes a new context for each module.
+// a target machine and both pass managers, and makes a new context for each module.
 //
-// Reads lines of "GPU BITCODE OBJECT", writes the object, and answers with microseconds.
+// Takes a GPU and a pipeline. Reads lines of "BITCODE OBJECT", writes the object, and answers with
+// microseconds.
 
 #include <chrono>
 #include <fstream>
@@ -15,7 +16,6 @@
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Target/TargetMachine.h>
-#include <map>
 
 using namespace llvm;
 
@@ -68,9 +68,8 @@ int main(int, char **argv) {
   const char *options[] = {argv[0], "-amdgpu-enable-image-intrinsic-optimizer=false"};
   cl::ParseCommandLineOptions(2, options);
 
-  std::map<std::string, Compiler> compilers;
-  for (std::string gpu, input, output; std::cin >> gpu >> input >> output;) {
-    Compiler &compiler = compilers.try_emplace(gpu, gpu, argv[1]).first->second;
+  Compiler compiler(argv[1], argv[2]);
+  for (std::string input, output; std::cin >> input >> output;) {
     auto bitcode = std::move(*MemoryBuffer::getFile(input));
     auto start = std::chrono::steady_clock::now();
     compiler.compile(*bitcode);

@@ -44,6 +44,10 @@ void wavesmith_before_selection(LLVMValueRef function, const UniformityInfo *uni
 // for it; a release that changes it fails to link.
 extern int encoding_of(const TargetInstrInfo *, int) asm("_ZNK4llvm11SIInstrInfo16pseudoToMCOpcodeEi");
 
+namespace llvm::AMDGPU::DepCtr {
+int getDefaultDepCtrEncoding(const MCSubtargetInfo &);
+}
+
 namespace {
 
 constexpr StringLiteral ResourceRemarks = "kernel-resource-usage";
@@ -198,8 +202,13 @@ struct Emitter {
 
 extern "C" {
 
-void wavesmith_count_instructions(LLVMTargetRef target_ref) {
+void wavesmith_prepare_target(LLVMTargetRef target_ref) {
   auto &target = *reinterpret_cast<Target *>(target_ref);
+  // LLVM keeps this mask of "no wait" bits from the first GPU that asks, for all later ones. After
+  // gfx10.1, which lacks one counter, newer GPUs would wait on it. So ask first for one that has it.
+  std::unique_ptr<MCSubtargetInfo> gpu(target.createMCSubtargetInfo(Triple("amdgcn--"), "gfx1030", ""));
+  AMDGPU::DepCtr::getDefaultDepCtrEncoding(*gpu);
+
   static const Target original = target;
   TargetRegistry::RegisterMCCodeEmitter(
       target, [](const MCInstrInfo &opcodes, MCContext &context) -> MCCodeEmitter * {

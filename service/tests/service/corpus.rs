@@ -63,10 +63,8 @@ fn all_modules_compile_and_then_hit_also_after_a_restart() {
         // Another order, and workers that have just failed.
         if index % 10 == 0 {
             error(&client, &module.source[..module.source.len() / 2], &first.gpu);
-            assert_eq!(
-                code(&client, CompileRequest { bypass_cache: true, ..module.clone() }),
-                first
-            );
+            let again = code(&client, CompileRequest { bypass_cache: true, ..module.clone() });
+            assert!(again == first, "{} compiled to other bytes", module.label);
             if first.gpu != "gfx600" {
                 let listed = instructions(&first.elf, &first.gpu);
                 let count =

@@ -41,13 +41,20 @@ fn each_failure_costs_one_request_and_the_next_gets_the_same_bytes() {
 fn no_result_depends_on_what_a_worker_compiled_before() {
     let with_feature =
         |feature| shader(0).replace(") {", &format!(") \"target-features\"=\"{feature}\" {{"));
-    let sources = [with_feature("-xnack"), shader(0), with_feature("+xnack,+sramecc"), shader(1)];
-    let in_order = |sources: &mut dyn Iterator<Item = &String>| {
+    let waits = with_assembly("s_waitcnt_depctr depctr_sa_sdst(0)");
+    let sources = [
+        (waits.clone(), "gfx1010"),
+        (with_feature("-xnack"), "gfx906"),
+        (shader(0), "gfx906"),
+        (with_feature("+xnack,+sramecc"), "gfx906"),
+        (waits, "gfx1100"),
+    ];
+    let in_order = |sources: &mut dyn Iterator<Item = &(String, &'static str)>| {
         let server = Server::with_config("workers.count = 1");
-        let compile = |source: &String| {
-            (source.clone(), code(&server.client(), request(source.clone(), "gfx906")))
+        let compile = |(source, gpu): (String, _)| {
+            ((source.clone(), gpu), code(&server.client(), request(source, gpu)))
         };
-        sources.map(compile).collect::<std::collections::BTreeMap<_, _>>()
+        sources.cloned().map(compile).collect::<std::collections::BTreeMap<_, _>>()
     };
     assert_eq!(in_order(&mut sources.iter()), in_order(&mut sources.iter().rev()));
 }

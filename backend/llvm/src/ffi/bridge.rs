@@ -49,7 +49,7 @@ impl Text {
 }
 
 unsafe extern "C" {
-    fn wavesmith_count_instructions(target: LLVMTargetRef);
+    fn wavesmith_prepare_target(target: LLVMTargetRef);
     fn wavesmith_is_divergent_use(uniformity: *const c_void, operand: LLVMUseRef) -> bool;
     pub fn wavesmith_handle_diagnostics(context: LLVMContextRef);
     pub fn wavesmith_parse_bitcode(context: LLVMContextRef, bytes: Text) -> LLVMModuleRef;
@@ -96,7 +96,7 @@ pub fn initialize(hooks: Hooks) {
             LLVMInitializeAMDGPUTargetMC();
             LLVMInitializeAMDGPUAsmPrinter();
             LLVMInitializeAMDGPUAsmParser();
-            wavesmith_count_instructions(amdgpu());
+            wavesmith_prepare_target(amdgpu());
             llvm_sys::error_handling::LLVMInstallFatalErrorHandler(Some(on_fatal_error));
             // After a crash, this names the pass and the function on standard error.
             llvm_sys::error_handling::LLVMEnablePrettyStackTrace();

@@ -24,7 +24,7 @@ struct Sample<'a> {
 pub async fn run(corpus: &Corpus, rounds: usize) -> anyhow::Result<()> {
     let server = Server::start("workers.count = 1")?;
     let client = Client::new(server.config())?;
-    let mut mesa = MesaWay::start(server.folder.path())?;
+    let mut mesa = MesaWay::build(server.folder.path())?;
 
     let mut samples = Vec::new();
     for module in &corpus.modules {

@@ -1,8 +1,9 @@
 //! The other ways to compile a module with LLVM.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use anyhow::Context;
@@ -28,14 +29,14 @@ pub fn opt_and_llc(module: &Module, scratch: &Path) -> anyhow::Result<Option<f64
     Ok(compiled.is_ok().then(|| micros(started.elapsed())))
 }
 
-/// `peers/mesa_way.cpp`, built and running.
+/// `peers/mesa_way.cpp`, built, and running once for each GPU as a driver would.
 pub struct MesaWay {
-    process: Child,
-    answers: BufReader<ChildStdout>,
+    program: PathBuf,
+    processes: HashMap<String, Child>,
 }
 
 impl MesaWay {
-    pub fn start(scratch: &Path) -> anyhow::Result<Self> {
+    pub fn build(scratch: &Path) -> anyhow::Result<Self> {
         let (source, program) = (scratch.join("mesa_way.cpp"), scratch.join("mesa_way"));
         std::fs::write(&source, include_str!("../../../peers/mesa_way.cpp"))?;
         let flags = run(Command::new("llvm-config-22").args([
@@ -51,31 +52,35 @@ impl MesaWay {
             .args(flags.split_whitespace())
             .arg("-o")
             .arg(&program))?;
-        let mut process = Command::new(program)
-            .arg(MESA_PIPELINE)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let answers = BufReader::new(process.stdout.take().context("a pipe")?);
-        Ok(Self { process, answers })
+        Ok(Self { program, processes: HashMap::new() })
     }
 
     /// Returns the microseconds that it took, and the object.
     pub fn compile(&mut self, module: &Module) -> anyhow::Result<(f64, Vec<u8>)> {
+        let process = match self.processes.entry(module.gpu.clone()) {
+            Entry::Occupied(running) => running.into_mut(),
+            Entry::Vacant(slot) => {
+                let mut command = Command::new(&self.program);
+                command
+                    .args([&module.gpu, MESA_PIPELINE])
+                    .stdin(Stdio::piped())
+                    .stdout(Stdio::piped());
+                slot.insert(command.spawn()?)
+            }
+        };
         let (bitcode, object) = (module.bitcode()?, module.text.with_extension("o"));
-        let requests = self.process.stdin.as_mut().context("a pipe")?;
-        requests.write_all(
-            format!("{} {} {}\n", module.gpu, bitcode.display(), object.display()).as_bytes(),
-        )?;
+        let (requests, answers) =
+            process.stdin.as_mut().zip(process.stdout.as_mut()).context("pipes")?;
+        requests.write_all(format!("{} {}\n", bitcode.display(), object.display()).as_bytes())?;
         let mut answer = String::new();
-        self.answers.read_line(&mut answer)?;
+        BufReader::new(answers).read_line(&mut answer)?;
         Ok((answer.trim().parse().context("the baseline died")?, std::fs::read(object)?))
     }
 }
 
 impl Drop for MesaWay {
     fn drop(&mut self) {
-        // Waiting closes its input first, which ends it.
-        let _ = self.process.wait();
+        // Waiting closes a process's input first, which ends it.
+        self.processes.values_mut().for_each(|process| _ = process.wait());
     }
 }
