@@ -5,12 +5,14 @@ mod address;
 mod code_object;
 mod digest;
 mod layout;
+mod pipeline;
 mod status;
 
 pub use address::Address;
 pub use code_object::SymbolAddresses;
 pub use digest::{Digest, DigestBuilder, shader_digest, shader_digest_from_hash};
 pub use layout::MAX_LAYOUT_ENTRIES;
+pub use pipeline::{check_driver_key, pipeline_digest};
 pub use status::{error_from_status, retry_delay, status_from_error};
 
 /// The generated messages and services.
@@ -54,6 +56,7 @@ impl v1::Backend {
         match self {
             Self::Unspecified => "default",
             Self::Llvm => "llvm",
+            Self::Driver => "driver",
         }
     }
 }

@@ -28,6 +28,7 @@ pub struct Config {
     pub cache: Cache,
     pub shared: Option<Shared>,
     pub workers: Workers,
+    pub drivers: Drivers,
     pub limits: Limits,
 }
 
@@ -106,6 +107,14 @@ pub struct Workers {
     pub memory_limit: ByteSize,
 }
 
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Drivers {
+    pub dir: Option<PathBuf>,
+    /// Store the binaries that clients with the right to upload send.
+    pub accept_contributions: bool,
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
@@ -172,11 +181,22 @@ impl Config {
 impl Cache {
     /// The given folder, or else the user's.
     pub fn folder(&self) -> Option<PathBuf> {
-        let from_xdg =
-            std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|p| p.is_absolute());
-        let user_cache = from_xdg.or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        self.dir.clone().or(user_cache.map(|folder| folder.join("wavesmith")))
+        self.dir.clone().or_else(|| user_folder("XDG_CACHE_HOME", ".cache"))
     }
+}
+
+impl Drivers {
+    /// The given folder, or else the environment's, or else the user's.
+    pub fn folder(&self) -> Option<PathBuf> {
+        let from_env = std::env::var_os("WAVESMITH_DRIVERS_DIR").filter(|dir| !dir.is_empty());
+        let users = || Some(user_folder("XDG_DATA_HOME", ".local/share")?.join("drivers"));
+        self.dir.clone().or(from_env.map(PathBuf::from)).or_else(users)
+    }
+}
+
+fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let from_xdg = std::env::var_os(variable).map(PathBuf::from).filter(|p| p.is_absolute());
+    Some(from_xdg.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("wavesmith"))
 }
 
 fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Address>, D::Error> {

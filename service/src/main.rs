@@ -5,6 +5,7 @@ mod cache;
 mod cli;
 mod config;
 mod engine;
+mod pipelines;
 mod rpc;
 mod scheduler;
 mod telemetry;

@@ -10,25 +10,70 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, set_parent_process_death_signal};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use wavesmith_core::{Error, Job, Outcome, Report};
 
-use crate::{EXIT_OUT_OF_MEMORY, Hello, Limits, Reply, frame, sandbox};
+use crate::sandbox::{self, Policy};
+use crate::{EXIT_OUT_OF_MEMORY, Hello, Reply, Terms, frame};
 
 /// A worker that once grew past this retires, which hands all of its memory back.
 const RETIRE_ABOVE_KIB: libc::c_long = 256 << 10;
 
 static PARENT: OnceLock<File> = OnceLock::new();
 
-/// Runs the worker. `start` builds the compiler, already inside the sandbox.
+/// Runs the worker, whose allocator must be mimalloc. `start` builds the compiler, already inside
+/// the sandbox.
 pub fn serve<C>(start: impl FnOnce() -> C) -> ExitCode
 where
     C: FnMut(&Job<'_>) -> Result<Outcome, Error>,
 {
+    as_worker(|parent, terms| {
+        exit_when_out_of_memory();
+        let sandbox_gaps = sandbox::confine(terms.limits.memory, Policy::Sealed);
+        let mut compile = start();
+        answer_jobs(parent, sandbox_gaps, |buffer| {
+            let job: Job<'_> = frame::receive(parent, buffer)?;
+            let started = Instant::now();
+            let result = compile(&job);
+            Ok(Reply { report: Report { result, elapsed: started.elapsed() }, is_last: false })
+        })
+    })
+}
+
+/// Another project's compiler, loaded into a worker that the parent describes with a [`crate::Host`].
+pub trait Library {
+    type Job: DeserializeOwned;
+    type Report: Serialize;
+
+    fn run(&mut self, job: Self::Job) -> Self::Report;
+
+    /// Whether the process should make way for a fresh one.
+    fn is_worn_out(&self) -> bool;
+}
+
+/// Runs the worker. `load` runs before the sandbox closes, since no code can be loaded after that.
+/// It must start no thread, and see nothing of a job.
+pub fn serve_library<L: Library>(load: impl FnOnce() -> L) -> ExitCode {
+    as_worker(|parent, terms| {
+        let mut library = load();
+        let policy = Policy::Library { readable: &terms.readable };
+        let ended = answer_jobs(parent, sandbox::confine(terms.limits.memory, policy), |buffer| {
+            let report = library.run(frame::receive(parent, buffer)?);
+            Ok(Reply { report, is_last: library.is_worn_out() })
+        });
+        // Ending the process frees everything, and cannot crash as the library's own clean-up might.
+        std::mem::forget(library);
+        ended
+    })
+}
+
+fn as_worker(work: impl FnOnce(&File, Terms) -> io::Result<()>) -> ExitCode {
     if io::stdin().is_terminal() || std::env::args_os().len() > 1 {
         eprintln!("This program is started by `wavesmith`, and must stay in the same folder.");
         return ExitCode::FAILURE;
     }
-    match run(start) {
+    match meet_parent().and_then(|(parent, terms)| work(parent, terms)) {
         Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
             eprintln!("lost the service: {error}");
             ExitCode::FAILURE
@@ -44,43 +89,64 @@ pub fn give_up(error: Error) -> ! {
     exit_now(if matches!(sent, Some(Ok(()))) { 0 } else { 1 })
 }
 
-fn run<C>(start: impl FnOnce() -> C) -> io::Result<()>
-where
-    C: FnMut(&Job<'_>) -> Result<Outcome, Error>,
-{
+fn meet_parent() -> io::Result<(&'static File, Terms)> {
+    close_inherited_descriptors()?;
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
     let parent = PARENT.get_or_init(|| socket.into());
     // A worker in an endless loop would never notice its socket close.
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    exit_when_out_of_memory();
+    Ok((parent, frame::receive(parent, &mut Vec::new())?))
+}
 
-    let mut buffer = Vec::new();
-    let limits: Limits = frame::receive(parent, &mut buffer)?;
-    let sandbox_gaps = sandbox::confine(limits.memory);
-    let mut compile = start();
+/// Whatever the service's own parent left open would be a way past the sandbox. A descriptor marked
+/// close-on-exec was opened in this process, perhaps by a preloaded library, and stays.
+fn close_inherited_descriptors() -> io::Result<()> {
+    let names = std::fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
+    let descriptors: Vec<c_int> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    for descriptor in descriptors.into_iter().filter(|&number| number > libc::STDERR_FILENO) {
+        // SAFETY: nothing in this process owns a descriptor that it inherited.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::close(descriptor);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn answer_jobs<R: Serialize>(
+    parent: &File,
+    sandbox_gaps: Vec<String>,
+    mut answer_next: impl FnMut(&mut Vec<u8>) -> io::Result<Reply<R>>,
+) -> io::Result<()> {
     frame::send(parent, &Hello { sandbox_gaps })?;
+    let mut buffer = Vec::new();
     loop {
-        let job: Job<'_> = frame::receive(parent, &mut buffer)?;
-        let started = Instant::now();
-        let result = compile(&job);
-        let report = Report { result, elapsed: started.elapsed() };
-        let is_last = peak_memory_kib() > RETIRE_ABOVE_KIB;
-        frame::send(parent, &Reply { report, is_last })?;
-        if is_last {
+        let mut reply = answer_next(&mut buffer)?;
+        reply.is_last |= peak_memory_kib() > RETIRE_ABOVE_KIB;
+        frame::send(parent, &reply)?;
+        if reply.is_last {
             return Ok(());
         }
     }
 }
 
 /// Rust and C++ share one allocator here, so one hook covers both.
+///
+/// mimalloc is the program's to link, since some libraries cannot live with it. Being inline, this
+/// asks for it only in a program that calls [`serve`].
+#[inline]
 fn exit_when_out_of_memory() {
+    unsafe extern "C" {
+        fn mi_register_error(hook: extern "C" fn(c_int, *mut c_void), argument: *mut c_void);
+    }
     extern "C" fn on_error(code: c_int, _: *mut c_void) {
         if code == libc::ENOMEM {
             exit_now(EXIT_OUT_OF_MEMORY);
         }
     }
     // SAFETY: the hook is a plain function that ignores its argument.
-    unsafe { mimalloc::sys::mi_register_error(Some(on_error), std::ptr::null_mut()) };
+    unsafe { mi_register_error(on_error, std::ptr::null_mut()) };
 }
 
 fn peak_memory_kib() -> libc::c_long {

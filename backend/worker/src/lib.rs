@@ -5,17 +5,19 @@
 
 pub mod child;
 mod frame;
+mod host;
 mod parent;
 mod program;
 mod sandbox;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use wavesmith_core::Report;
 
+pub use host::Host;
 pub use parent::{Restart, Worker};
-pub use program::Program;
+pub use program::{Program, build_id};
 
 /// What one worker may use.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -26,6 +28,14 @@ pub struct Limits {
     pub memory: u64,
 }
 
+/// The parent's first message.
+#[derive(Serialize, Deserialize)]
+struct Terms {
+    limits: Limits,
+    /// See [`Host::readable`].
+    readable: Vec<PathBuf>,
+}
+
 /// The child's first message, sent once it is confined.
 #[derive(Serialize, Deserialize)]
 struct Hello {
@@ -34,8 +44,8 @@ struct Hello {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Reply {
-    report: Report,
+struct Reply<R> {
+    report: R,
     /// The child exits after this reply.
     is_last: bool,
 }

@@ -8,10 +8,11 @@ use std::process::{Child, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wavesmith_core::{Compiler, Error, Job, Report};
 
-use crate::{EXIT_OUT_OF_MEMORY, Hello, Limits, Program, Reply, frame};
+use crate::{EXIT_OUT_OF_MEMORY, Hello, Host, Limits, Program, Reply, Terms, frame};
 
 const START_TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -47,6 +48,7 @@ impl Restart {
 /// The kernel ends the process when the thread that started it exits.
 pub struct Worker {
     program: Arc<Program>,
+    host: Option<Host>,
     limits: Limits,
     on_restart: fn(Restart),
     process: Option<Process>,
@@ -54,7 +56,12 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(program: Arc<Program>, limits: Limits, on_restart: fn(Restart)) -> Self {
-        Self { program, limits, on_restart, process: None }
+        Self { program, host: None, limits, on_restart, process: None }
+    }
+
+    /// For a program that calls [`crate::child::serve_library`].
+    pub fn hosting(self, host: Host) -> Self {
+        Self { host: Some(host), ..self }
     }
 
     /// Starts the process, and returns the parts of its sandbox that the kernel lacks.
@@ -69,12 +76,14 @@ impl Worker {
     }
 
     fn take_process(&mut self) -> Result<Process, Error> {
-        self.process.take().map_or_else(|| Process::start(&self.program, self.limits), Ok).map_err(
-            |error| Error::unavailable(format!("cannot start a compiler process: {error}")),
-        )
+        let start = || Process::start(&self.program, self.host.as_ref(), self.limits);
+        self.process.take().map_or_else(start, Ok).map_err(|error| {
+            Error::unavailable(format!("cannot start a compiler process: {error}"))
+        })
     }
 
-    fn run(&mut self, job: &Job<'_>) -> Result<Report, Error> {
+    /// Hands over one job of the program's own kind. An error is the process's death or absence.
+    pub fn run<R: DeserializeOwned>(&mut self, job: &impl Serialize) -> Result<R, Error> {
         for _ in 0..MAX_ATTEMPTS {
             let mut process = self.take_process()?;
             match process.exchange(job, self.limits.time) {
@@ -121,21 +130,31 @@ struct Process {
 }
 
 impl Process {
-    fn start(program: &Program, limits: Limits) -> io::Result<Self> {
+    fn start(program: &Program, host: Option<&Host>, limits: Limits) -> io::Result<Self> {
         let (socket, child_socket) = UnixStream::pair()?;
         let (stderr, child_stderr) = UnixStream::pair()?;
         stderr.set_nonblocking(true)?;
         socket.set_write_timeout(Some(START_TIME_LIMIT))?;
-        frame::send(&socket, &limits)?;
-        let child = program
-            .command()
-            .env_clear()
+        let readable = host.map(|host| host.readable.clone()).unwrap_or_default();
+        frame::send(&socket, &Terms { limits, readable })?;
+        let mut command = match host {
+            Some(host) => {
+                // A library's chatter is lost once the socket is full, and does not stall the job.
+                child_stderr.set_nonblocking(true)?;
+                host.command(program)?
+            }
+            None => {
+                let mut command = program.command();
+                command.env_clear().stdout(Stdio::null());
+                command
+            }
+        };
+        let child = command
             // mimalloc's usual 1 GiB reservation would count against the memory limit.
             .env("MIMALLOC_ARENA_RESERVE", "64MiB")
             // Ctrl-C is for the service, which lets running compiles finish.
             .process_group(0)
             .stdin(OwnedFd::from(child_socket))
-            .stdout(Stdio::null())
             .stderr(OwnedFd::from(child_stderr))
             .spawn()?;
         Ok(Self { child, socket, stderr, sandbox_gaps: None })
@@ -148,7 +167,11 @@ impl Process {
         Ok(())
     }
 
-    fn exchange(&mut self, job: &Job<'_>, time_limit: Duration) -> io::Result<Reply> {
+    fn exchange<R: DeserializeOwned>(
+        &mut self,
+        job: &impl Serialize,
+        time_limit: Duration,
+    ) -> io::Result<Reply<R>> {
         self.wait_for_hello()?;
         frame::send(&self.socket, job)?;
         // Warnings from earlier jobs must neither fill the socket nor explain this job's crash.

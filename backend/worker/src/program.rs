@@ -22,9 +22,7 @@ pub struct Program {
 impl Program {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
-        let build_id = read_build_id(&ReadCache::new(&file))
-            .map_err(io::Error::other)?
-            .ok_or_else(|| io::Error::other("it was linked without a build ID"))?;
+        let build_id = build_id(&file)?;
         Ok(Self { file, path: path.to_owned(), build_id })
     }
 
@@ -38,6 +36,17 @@ impl Program {
         command.arg0(&self.path);
         command
     }
+
+    pub(crate) fn file(&self) -> &File {
+        &self.file
+    }
+}
+
+/// The linker's hash of a 64-bit executable or library.
+pub fn build_id(file: &File) -> io::Result<Vec<u8>> {
+    read_build_id(&ReadCache::new(file))
+        .map_err(io::Error::other)?
+        .ok_or_else(|| io::Error::other("it was linked without a build ID"))
 }
 
 fn read_build_id(file: &ReadCache<&File>) -> object::Result<Option<Vec<u8>>> {

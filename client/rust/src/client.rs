@@ -23,7 +23,7 @@ use crate::Config;
 use crate::retry::{Failure, explain, with_retries};
 
 /// Queries in one call, well under any server's limit.
-const BATCH_SIZE: usize = 256;
+pub(crate) const BATCH_SIZE: usize = 256;
 /// Misses of one batch that are uploaded at a time.
 const UPLOADS_AT_ONCE: usize = 32;
 
@@ -36,7 +36,7 @@ pub type Found = Result<Option<CompileResponse>, Error>;
 #[derive(Clone)]
 pub struct Client {
     channel: Channel,
-    config: Arc<Config>,
+    pub(crate) config: Arc<Config>,
 }
 
 /// The query that finds a request's code without sending its source.
@@ -158,7 +158,7 @@ impl Client {
         answers.into_iter().zip(queries).map(read).collect()
     }
 
-    fn deadline(&self) -> Instant {
+    pub(crate) fn deadline(&self) -> Instant {
         Instant::now() + self.config.timeout
     }
 
@@ -203,6 +203,6 @@ fn checked(reply: CompileResponse, shader_digest: &[u8]) -> Result<CompileRespon
     Ok(reply)
 }
 
-fn damaged(how: &str) -> Failure {
+pub(crate) fn damaged(how: &str) -> Failure {
     Failure::BadReply(Error::unavailable(format!("the reply is damaged: {how}")))
 }

@@ -17,6 +17,7 @@ pub mod blocking;
 mod client;
 mod config;
 pub mod layout_file;
+mod pipelines;
 mod retry;
 mod text_file;
 

@@ -7,8 +7,10 @@
 use bytes::Bytes;
 use prost::Message;
 use wavesmith_core::Values;
-use wavesmith_proto::v1::{Backend, CodeObject, Options};
+use wavesmith_proto::v1::{Backend, CodeObject, Options, StoredPipeline};
 use wavesmith_proto::{Digest, DigestBuilder};
+
+use crate::pipelines::{Index, Replayed};
 
 pub type Key = Digest;
 
@@ -18,7 +20,7 @@ const HEADER_SIZE: usize = 8 + blake3::OUT_LEN;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Entry {
-    #[prost(oneof = "Content", tags = "1, 2")]
+    #[prost(oneof = "Content", tags = "1, 2, 7, 8, 9")]
     pub content: Option<Content>,
     #[prost(message, required, tag = "3")]
     pub identity: Identity,
@@ -71,6 +73,15 @@ pub enum Content {
     /// The code is under another key, which takes in these layout values.
     #[prost(message, tag = "2")]
     Reads(Reads),
+    /// A driver's binaries.
+    #[prost(message, tag = "7")]
+    Pipeline(StoredPipeline),
+    /// The keys of the binaries that a recorded pipeline gave.
+    #[prost(message, tag = "8")]
+    Replayed(Replayed),
+    /// The keys of an application's binaries.
+    #[prost(message, tag = "9")]
+    Index(Index),
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -114,6 +114,19 @@ impl Cache {
         found
     }
 
+    /// Each tier's own copy, the slowest first, for an entry that changes.
+    pub async fn in_each_tier(&self, key: &Key) -> Vec<Option<Arc<Entry>>> {
+        let mut copies = Vec::new();
+        if let Some(shared) = &self.shared {
+            copies.push(shared.get(key).await.entry());
+        }
+        if let Some((disk, key)) = self.disk.clone().zip(Some(*key)) {
+            copies.push(spawn_blocking(move || disk.get(&key).entry()).await.unwrap_or_default());
+        }
+        copies.push(self.memory.get(key));
+        copies
+    }
+
     pub fn keep_in_memory(&self, key: Key, entry: Arc<Entry>) {
         self.memory.insert(key, entry);
     }

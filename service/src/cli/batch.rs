@@ -8,14 +8,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use wavesmith_core::Error;
-use wavesmith_proto::v1::{CompileRequest, CompileResponse, Stage};
+use wavesmith_proto::v1::{Backend, CompileRequest, Origin, Stage};
 
 use super::progress::Progress;
 use super::session::Session;
-use super::{inputs, session};
+use super::{archives, inputs, session};
 
 /// Keeps a server's workers busy, and hides the round trips of its hits.
 const JOBS_WITH_A_SERVER: usize = 32;
@@ -29,12 +30,31 @@ pub struct Args {
     /// How many shaders to work on at once [default: one for each core, or 32 with --server]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// The registered driver that compiles archives [default: the newest that has the GPU]
+    #[arg(long, value_name = "NAME")]
+    driver: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Item {
     pub file: PathBuf,
     pub gpu: Result<String, Error>,
     pub output: Option<PathBuf>,
+    /// Which part of `file` this is, if that is an archive.
+    pub pipeline: Option<archives::Pipeline>,
+}
+
+/// What every back end reports of a success.
+pub struct Done {
+    pub gpu: String,
+    pub key: Bytes,
+    pub backend: Backend,
+    pub origin: Origin,
+    pub compile_us: u64,
+    /// More members for the line of JSON.
+    pub details: Value,
+    /// Written out or dropped at once.
+    pub output: Option<Bytes>,
 }
 
 /// Goes on after a failed item, and fails at the end.
@@ -44,12 +64,14 @@ pub async fn run(
     args: Args,
     service: session::Args,
 ) -> anyhow::Result<ExitCode> {
+    let items = archives::expand(items);
     let session = Arc::new(service.open(args.jobs, items.len())?);
     let jobs = args.jobs.map(NonZeroUsize::get).or(session.workers()).unwrap_or(JOBS_WITH_A_SERVER);
     let mut progress = Progress::new(items.len());
     let work = stream::iter(items).enumerate().map(|(index, item)| {
         let (session, template) = (session.clone(), template.clone());
-        tokio::spawn(async move { (index, compile(&session, item, template).await) })
+        let driver = args.driver.clone().unwrap_or_default();
+        tokio::spawn(async move { (index, compile(&session, item, template, driver).await) })
     });
     // Shaders finish in any order, and are reported in the order given.
     let (mut work, mut finished, mut next) = (work.buffer_unordered(jobs), HashMap::new(), 0);
@@ -62,8 +84,8 @@ pub async fn run(
                 progress.above(|| writeln!(std::io::stdout(), "{}", outcome.to_json()))?;
             }
             match &outcome.result {
-                Ok(reply) => progress.succeeded(reply.origin()),
-                Err(error) => progress.failed(&outcome.input, error),
+                Ok(done) => progress.succeeded(done.origin),
+                Err(error) => progress.failed(&outcome.name(), error),
             }
         }
     }
@@ -73,55 +95,107 @@ pub async fn run(
 
 struct Outcome {
     input: String,
+    pipeline: Option<String>,
+    gpu: Option<String>,
     latency: Duration,
-    /// Without its ELF, which is written out or dropped at once.
-    result: Result<CompileResponse, Error>,
+    result: Result<Done, Error>,
 }
 
-async fn compile(session: &Session, item: Item, mut request: CompileRequest) -> Outcome {
-    let (input, mut latency) = (item.file.display().to_string(), Duration::ZERO);
+async fn compile(
+    session: &Session,
+    item: Item,
+    mut request: CompileRequest,
+    driver: String,
+) -> Outcome {
+    let Item { file, gpu, output, pipeline } = item;
+    let (input, mut latency) = (file.display().to_string(), Duration::ZERO);
     let result = async {
-        request.options.get_or_insert_default().gpu = item.gpu?;
-        let request =
-            CompileRequest { source: inputs::read(&item.file)?, label: input.clone(), ..request };
-        let started = Instant::now();
-        let reply = session.compile(request).await;
-        latency = started.elapsed();
-        let mut reply = reply?;
-        let elf = std::mem::take(&mut reply.code.get_or_insert_default().elf);
-        if let Some(path) = item.output {
+        request.options.get_or_insert_default().gpu = gpu.clone()?;
+        let mut done = match &pipeline {
+            Some(pipeline) => {
+                pipeline.compile(session, request, driver, output.is_some(), &mut latency).await?
+            }
+            None => {
+                let request = CompileRequest {
+                    source: inputs::read(&file)?,
+                    label: input.clone(),
+                    ..request
+                };
+                compile_shader(session, request, &mut latency).await?
+            }
+        };
+        if let Some((bytes, path)) = done.output.take().zip(output) {
             let unwritten =
                 |error| Error::internal(format!("cannot write {}: {error}", path.display()));
-            std::fs::write(&path, elf).map_err(unwritten)?;
+            std::fs::write(&path, bytes).map_err(unwritten)?;
         }
-        Ok(reply)
+        Ok(done)
     };
     let result = result.await;
-    Outcome { input, latency, result }
+    let pipeline = pipeline.map(|pipeline| pipeline.id.hash.to_string());
+    Outcome { input, pipeline, gpu: gpu.ok(), latency, result }
+}
+
+async fn compile_shader(
+    session: &Session,
+    request: CompileRequest,
+    latency: &mut Duration,
+) -> Result<Done, Error> {
+    let started = Instant::now();
+    let reply = session.compile(request).await;
+    *latency = started.elapsed();
+    let reply = reply?;
+    let (backend, origin, code) = (reply.backend(), reply.origin(), reply.code.unwrap_or_default());
+    Ok(Done {
+        details: json!({"stages": code.stages.iter().map(stage_json).collect::<Value>()}),
+        gpu: code.gpu,
+        key: reply.key,
+        backend,
+        origin,
+        compile_us: reply.compile_us,
+        output: Some(code.elf),
+    })
 }
 
 impl Outcome {
+    fn name(&self) -> String {
+        match self.pipeline.as_ref().zip(self.gpu.as_ref()) {
+            Some((pipeline, gpu)) => format!("{}, pipeline {pipeline} on {gpu}", self.input),
+            None => self.input.clone(),
+        }
+    }
+
     fn to_json(&self) -> Value {
         let latency_us = self.latency.as_micros() as u64;
-        match &self.result {
-            Ok(reply) => json!({
-                "input": self.input,
-                "gpu": reply.code.as_ref().map(|code| &code.gpu),
-                "status": "ok",
-                "key": hex::encode(&reply.key),
-                "backend": reply.backend().name(),
-                "cache": reply.origin().name(),
-                "compile_us": reply.compile_us,
-                "latency_us": latency_us,
-                "stages": reply.code.iter().flat_map(|code| &code.stages).map(stage_json).collect::<Value>(),
-            }),
-            Err(error) => json!({
-                "input": self.input,
-                "status": error.cause.name(),
-                "error": error.to_string(),
-                "latency_us": latency_us,
-            }),
-        }
+        let (common, details) = match &self.result {
+            Ok(done) => (
+                json!({
+                    "gpu": done.gpu,
+                    "status": "ok",
+                    "key": hex::encode(&done.key),
+                    "backend": done.backend.name(),
+                    "cache": done.origin.name(),
+                    "compile_us": done.compile_us,
+                    "latency_us": latency_us,
+                }),
+                &done.details,
+            ),
+            Err(error) => (
+                json!({
+                    "gpu": self.gpu,
+                    "status": error.cause.name(),
+                    "error": error.to_string(),
+                    "latency_us": latency_us,
+                }),
+                &Value::Null,
+            ),
+        };
+        let names = json!({"input": self.input, "pipeline": self.pipeline});
+        let members = [&names, &common, details].into_iter().filter_map(Value::as_object).flatten();
+        members
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, value)| (name, value.clone()))
+            .collect()
     }
 }
 

@@ -9,17 +9,17 @@ use anyhow::{Context, bail};
 use wavesmith_proto::v1::CompileRequest;
 
 use super::batch::{self, Item};
-use super::{inputs, session, shader_args};
+use super::{archives, inputs, session, shader_args};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// LLVM IR as .ll or .bc files, or folders of them
+    /// LLVM IR as .ll or .bc files, Fossilize archives as .foz files, or folders of them
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// An LLVM name such as gfx1030, or a Mesa name such as navi21
     #[arg(long)]
     gpu: String,
-    /// Write NAME.elf here for each input
+    /// Write NAME.elf here for each input, or HASH.bin for each pipeline of an archive
     #[arg(long, value_name = "DIR")]
     out_dir: Option<PathBuf>,
     /// Compile afresh, and store nothing
@@ -42,7 +42,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let template = CompileRequest { bypass_cache: args.no_cache, ..args.shader.into_template()? };
     let item = |file: PathBuf| {
         let output = args.out_dir.as_ref().map(|folder| folder.join(output_name(&file)));
-        Item { file, gpu: Ok(args.gpu.clone()), output }
+        Item { file, gpu: Ok(args.gpu.clone()), output, pipeline: None }
     };
     batch::run(files.into_iter().map(item).collect(), template, args.batch, args.service).await
 }
@@ -56,7 +56,7 @@ fn output_name(file: &Path) -> OsString {
 /// One shader's code must not silently replace another's.
 fn check_output_names(files: &[PathBuf]) -> anyhow::Result<()> {
     let mut writers = HashMap::new();
-    for file in files {
+    for file in files.iter().filter(|file| !archives::is_archive(file)) {
         let name = output_name(file);
         if let Some(other) = writers.insert(name.clone(), file).filter(|other| *other != file) {
             bail!(

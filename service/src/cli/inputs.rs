@@ -9,7 +9,7 @@ use bytes::Bytes;
 use wavesmith_core::Error;
 use wavesmith_proto::MAX_MESSAGE_BYTES;
 
-const EXTENSIONS: [&str; 2] = ["ll", "bc"];
+const EXTENSIONS: [&str; 3] = ["ll", "bc", "foz"];
 
 /// Replaces each folder by the shaders under it, sorted. Any other path stays, even a missing one:
 /// it fails by itself when it is read.
@@ -33,7 +33,7 @@ pub fn expand(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
                 files.push(entry.into_path());
             }
         }
-        ensure!(files.len() > before, "{} holds no .ll or .bc file", path.display());
+        ensure!(files.len() > before, "{} holds no .ll, .bc or .foz file", path.display());
     }
     Ok(files)
 }

@@ -1,8 +1,10 @@
 //! The command line.
 
+mod archives;
 mod batch;
 mod cache;
 mod compile;
+mod driver;
 mod explain;
 mod export_file;
 mod inputs;
@@ -42,6 +44,8 @@ enum Command {
     Cache(cache::Args),
     /// Say which part of the key makes a request miss
     Explain(explain::Args),
+    /// Register the Vulkan drivers that compile archives, and try them
+    Driver(driver::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -58,6 +62,7 @@ pub fn main() -> ExitCode {
                 Command::Warm(args) => warm::run(args).await,
                 Command::Cache(args) => cache::run(args).await,
                 Command::Explain(args) => explain::run(args).await,
+                Command::Driver(args) => driver::run(args),
             }
         })
     });

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use wavesmith_client::Client;
 use wavesmith_core::Error;
 use wavesmith_proto::Address;
-use wavesmith_proto::v1::{CompileRequest, CompileResponse};
+use wavesmith_proto::v1::{
+    CompileRequest, CompileResponse, ReplayPipelineRequest, ReplayPipelineResponse,
+};
 
 use crate::config::Config;
 use crate::engine::Engine;
@@ -61,6 +63,18 @@ impl Session {
         match self {
             Self::InProcess(engine, _) => engine.compile(&engine.access.owner(), request).await,
             Self::Remote(client) => client.compile(request).await,
+        }
+    }
+
+    pub async fn replay(
+        &self,
+        request: ReplayPipelineRequest,
+    ) -> Result<ReplayPipelineResponse, Error> {
+        match self {
+            Self::InProcess(engine, _) => {
+                engine.pipelines.replay(&engine.access.owner(), request).await
+            }
+            Self::Remote(client) => client.replay_pipeline(request).await,
         }
     }
 

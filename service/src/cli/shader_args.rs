@@ -12,9 +12,9 @@ use wavesmith_proto::v1::{Backend, CompileRequest, Layout, Options};
 #[group(id = "shader")]
 #[command(next_help_heading = "Shader")]
 pub struct Args {
-    /// The compiler
-    #[arg(long, default_value = "llvm", ignore_case = true, value_parser = backends())]
-    backend: Backend,
+    /// The compiler [default: llvm for IR, driver for archives]
+    #[arg(long, ignore_case = true, value_parser = backends())]
+    backend: Option<Backend>,
     /// The descriptor layout, in TOML or JSON
     #[arg(long, value_name = "FILE")]
     layout: Option<PathBuf>,
@@ -33,7 +33,10 @@ pub struct Args {
 }
 
 fn backends() -> impl TypedValueParser<Value = Backend> {
-    PossibleValuesParser::new([Backend::Llvm.name()]).map(|_| Backend::Llvm)
+    const ALL: [Backend; 2] = [Backend::Llvm, Backend::Driver];
+    let named = |name: String| ALL.into_iter().find(|each| each.name().eq_ignore_ascii_case(&name));
+    PossibleValuesParser::new(ALL.map(Backend::name))
+        .map(move |name| named(name).unwrap_or_default())
 }
 
 impl Args {
@@ -57,7 +60,7 @@ impl Args {
         Ok(CompileRequest {
             options: Some(options),
             layout,
-            backend: self.backend.into(),
+            backend: self.backend.unwrap_or_default().into(),
             ..Default::default()
         })
     }

@@ -7,7 +7,7 @@ use wavesmith_core::{Error, Gpu};
 use wavesmith_proto::v1::{CompileRequest, Priority};
 
 use super::batch::{self, Item};
-use super::{inputs, session, shader_args};
+use super::{archives, inputs, session, shader_args};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,9 +15,9 @@ pub struct Args {
     /// such as shaders/navi21
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// The GPUs for inputs whose folder names none
+    /// The GPUs for archives, and for other inputs whose folder names none
     #[arg(long, value_name = "GPU,...", value_delimiter = ',')]
-    gpu: Vec<Gpu>,
+    gpu: Vec<String>,
     #[command(flatten)]
     batch: batch::Args,
     #[command(flatten)]
@@ -29,14 +29,21 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut items = Vec::new();
     for file in inputs::expand(&args.inputs)? {
-        let gpus = gpu_of_folder(&file).map_or_else(|| args.gpu.clone(), |gpu| vec![gpu]);
-        let mut gpus: Vec<_> = gpus.iter().map(|gpu| Ok(gpu.to_string())).collect();
+        let own =
+            gpu_of_folder(&file).filter(|_| args.gpu.is_empty() || !archives::is_archive(&file));
+        let gpus = own.map_or_else(|| args.gpu.clone(), |gpu| vec![gpu]);
+        let mut gpus: Vec<_> = gpus.into_iter().map(Ok).collect();
         if gpus.is_empty() {
             gpus.push(Err(Error::invalid(
                 "no folder above it is named for a GPU, and --gpu is not given",
             )));
         }
-        items.extend(gpus.into_iter().map(|gpu| Item { file: file.clone(), gpu, output: None }));
+        items.extend(gpus.into_iter().map(|gpu| Item {
+            file: file.clone(),
+            gpu,
+            output: None,
+            pipeline: None,
+        }));
     }
     let template =
         CompileRequest { priority: Priority::Farm.into(), ..args.shader.into_template()? };
@@ -44,6 +51,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// The nearest folder that has a GPU's name, among those in the path as it was given.
-fn gpu_of_folder(file: &Path) -> Option<Gpu> {
-    file.ancestors().skip(1).find_map(|folder| folder.file_name()?.to_str()?.parse().ok())
+fn gpu_of_folder(file: &Path) -> Option<String> {
+    let mut names = file.ancestors().skip(1).filter_map(|folder| folder.file_name()?.to_str());
+    names.find(|name| name.parse::<Gpu>().is_ok()).map(str::to_owned)
 }

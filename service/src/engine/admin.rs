@@ -9,7 +9,8 @@ use futures_util::stream::{BoxStream, StreamExt, TryStreamExt};
 use prost::Message;
 use wavesmith_core::Error;
 use wavesmith_proto::v1::{
-    ExportRequest, Holding, ImportRequest, Origin, PurgeRequest, SurveyRequest, SurveyResponse,
+    Backend, ExportRequest, Holding, ImportRequest, Origin, PurgeRequest, SurveyRequest,
+    SurveyResponse,
 };
 
 use super::Engine;
@@ -152,8 +153,12 @@ impl Engine {
         let unseal = |record: Bytes| {
             let key = Key::from_bytes(*record.first_chunk()?);
             let entry = Entry::unseal(&key, record.slice(blake3::OUT_LEN..))?;
-            (!matches!(&entry.content, Some(Content::Code(code)) if code.verify().is_err()))
-                .then_some(entry)
+            match &entry.content {
+                Some(Content::Code(code)) => code.verify().ok()?,
+                Some(Content::Pipeline(pipeline)) => pipeline.verify().ok()?,
+                _ => {}
+            }
+            Some(entry)
         };
         let mut entry = unseal(request.record)
             .ok_or_else(|| Error::invalid("a record is damaged, or from a newer release"))?;
@@ -161,7 +166,9 @@ impl Engine {
             return Err(Error::unavailable("past the tenant's limit of bytes stored per hour"));
         }
         entry.identity.tenant = tenant;
-        let is_ours = self.backends().any(|backend| backend.build == entry.identity.build);
+        // A driver's binaries are served to whoever has that driver, whatever runs here.
+        let is_ours = entry.identity.backend() == Backend::Driver
+            || self.backends().any(|backend| backend.build == entry.identity.build);
         self.cache.store(entry).await.map(|()| is_ours)
     }
 }

@@ -10,7 +10,7 @@ use metrics::counter;
 use tracing::error;
 use wavesmith_proto::v1::Priority;
 
-use super::order::Order;
+use super::order::{Compile, Order};
 use crate::cache::{Cache, Entry, Key};
 use crate::telemetry::AUDITS;
 

@@ -54,7 +54,7 @@ impl Backend {
     }
 }
 
-fn note_restart(reason: Restart) {
+pub fn note_restart(reason: Restart) {
     counter!(WORKER_RESTARTS, "reason" => reason.name()).increment(1);
     match reason {
         Restart::Retired => debug!(reason = reason.name(), "replacing a worker"),

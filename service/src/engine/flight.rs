@@ -13,7 +13,7 @@ use wavesmith_core::Error;
 use wavesmith_proto::v1::{Origin, Priority};
 
 use super::failures::Failures;
-use super::order::{Obtained, Order};
+use super::order::{Compile, Obtained};
 use crate::cache::{Cache, Key};
 use crate::scheduler::Demand;
 
@@ -41,13 +41,18 @@ impl Flights {
     }
 
     /// `key` is that of the order's identity.
-    pub async fn obtain(self: &Arc<Self>, key: Key, order: Order, priority: Priority) -> Obtained {
+    pub async fn obtain(
+        self: &Arc<Self>,
+        key: Key,
+        order: impl Compile,
+        priority: Priority,
+    ) -> Obtained {
         if let Some(error) = self.failures.refusal(&key) {
             return Obtained::without_compile(Err(error), Origin::Memory);
         }
         let mut sender = None;
         let new_flight = || Flight {
-            demand: Demand::new(order.tenant.clone()),
+            demand: Demand::new(order.tenant().clone()),
             result: sender.insert(watch::Sender::new(None)).subscribe(),
         };
         let mut flight = self.under_way.entry(key).or_insert_with(new_flight).clone();
@@ -75,12 +80,12 @@ impl Flights {
     async fn fly(
         self: Arc<Self>,
         key: Key,
-        order: Order,
+        order: impl Compile,
         demand: Arc<Demand>,
         sender: watch::Sender<Option<Obtained>>,
     ) {
         let listing = Listing { flights: &self, key };
-        let (tenant, is_worth_sharing) = (order.tenant.clone(), order.backend.is_worth_sharing);
+        let (tenant, is_worth_sharing) = (order.tenant().clone(), order.is_worth_sharing());
         let obtained =
             match self.cache.beyond_memory(&[key], is_worth_sharing).await.pop().flatten() {
                 Some((entry, origin)) => Obtained::without_compile(Ok(entry), origin),

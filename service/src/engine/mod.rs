@@ -25,21 +25,25 @@ use wavesmith_proto::{API_VERSION, MAX_LAYOUT_ENTRIES, shader_digest_from_hash};
 use crate::access::{Access, Caller, Held};
 use crate::cache::Cache;
 use crate::config::{Config, Right};
+use crate::pipelines::Pipelines;
 use crate::telemetry::{BUILD, ERRORS, REQUEST_SECONDS, REQUESTS};
 use audit::Audit;
 use backend::Backend;
-use flight::Flights;
-use lookup::LOOKUP_REPLY_BYTES;
-use order::{Input, Obtained, Order};
+pub use backend::note_restart;
+pub use flight::Flights;
+pub use lookup::LOOKUP_REPLY_BYTES;
+pub use order::{Compile, Obtained};
+use order::{Input, Order};
 use shader::Shader;
 
 /// Hashing more than this would hold up the hits that share the thread.
-const INLINE_HASH_BYTES: usize = 256 << 10;
+pub const INLINE_HASH_BYTES: usize = 256 << 10;
 /// The most text in a request's GPU name and features together.
 const MAX_OPTION_BYTES: usize = 16 << 10;
 
 pub struct Engine {
     pub access: Arc<Access>,
+    pub pipelines: Pipelines,
     config: Config,
     cache: Arc<Cache>,
     flights: Arc<Flights>,
@@ -51,9 +55,11 @@ impl Engine {
     /// With `stay_warm`, workers start now. Without it, only a miss starts one.
     pub fn start(config: Config, stay_warm: bool) -> anyhow::Result<Self> {
         let cache = Arc::new(Cache::open(&config)?);
+        let flights = Arc::new(Flights::new(cache.clone()));
         let engine = Self {
             access: Arc::new(Access::new(&config)?),
-            flights: Arc::new(Flights::new(cache.clone())),
+            pipelines: Pipelines::new(&config, cache.clone(), flights.clone()),
+            flights,
             audit: Audit::new(config.audit_share, cache.clone()),
             llvm: Arc::new(Backend::llvm(&config, stay_warm)?),
             cache,
@@ -78,7 +84,9 @@ impl Engine {
     /// Waits for running compiles and for their entries to be stored.
     pub async fn finish(&self) {
         self.backends().for_each(|backend| backend.scheduler.drop_abandoned());
+        self.pipelines.drop_abandoned();
         self.flights.finish().await;
+        self.pipelines.finish().await;
         self.cache.finish().await;
     }
 
@@ -195,6 +203,9 @@ impl Engine {
     fn backend(&self, number: i32) -> Result<Arc<Backend>, Error> {
         match v1::Backend::try_from(number) {
             Ok(v1::Backend::Unspecified | v1::Backend::Llvm) => Ok(self.llvm.clone()),
+            Ok(v1::Backend::Driver) => {
+                Err(Error::unsupported("the driver back end takes only Fossilize archives"))
+            }
             Err(_) => {
                 Err(Error::unsupported(format!("the server has no back end number {number}")))
             }
@@ -231,7 +242,7 @@ impl Engine {
 }
 
 /// Counts one shader's answer.
-fn record(origin: Origin, error: Option<&Error>, started: Instant) {
+pub fn record(origin: Origin, error: Option<&Error>, started: Instant) {
     counter!(REQUESTS, "cache" => origin.name()).increment(1);
     histogram!(REQUEST_SECONDS, "cache" => origin.name()).record(started.elapsed());
     if let Some(error) = error {

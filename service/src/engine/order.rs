@@ -44,16 +44,36 @@ impl Obtained {
     }
 }
 
-impl Order {
+/// Work that ends in a cache entry.
+pub trait Compile: Send + Sized + 'static {
+    fn tenant(&self) -> &Arc<Tenant>;
+
+    /// Whether it takes longer than a read from the shared store.
+    fn is_worth_sharing(&self) -> bool;
+
+    fn compile(self, demand: Arc<Demand>) -> impl Future<Output = Obtained> + Send;
+
     /// For one caller, whom nobody can join.
-    pub async fn compile_alone(self, priority: Priority) -> Obtained {
-        let demand = Demand::new(self.tenant.clone());
-        let _interest = demand.join(priority);
-        self.compile(demand).await
+    fn compile_alone(self, priority: Priority) -> impl Future<Output = Obtained> + Send {
+        async move {
+            let demand = Demand::new(self.tenant().clone());
+            let _interest = demand.join(priority);
+            self.compile(demand).await
+        }
+    }
+}
+
+impl Compile for Order {
+    fn tenant(&self) -> &Arc<Tenant> {
+        &self.tenant
+    }
+
+    fn is_worth_sharing(&self) -> bool {
+        self.backend.is_worth_sharing
     }
 
     #[instrument(name = "queue and compile", skip_all, fields(backend = self.backend.kind.name(), gpu = self.input.options.gpu.name()))]
-    pub async fn compile(self, demand: Arc<Demand>) -> Obtained {
+    async fn compile(self, demand: Arc<Demand>) -> Obtained {
         let Self { identity, input: Input { source, source_hash, options }, backend, .. } = self;
         let (gpu, stored_options) = (options.gpu, Some(v1::Options::from(options.clone())));
         let work = Work { source, options, values: identity.values.clone() };

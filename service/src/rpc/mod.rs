@@ -22,8 +22,10 @@ use tracing::warn;
 use wavesmith_core::Error;
 use wavesmith_proto::v1::cache_service_server::CacheServiceServer;
 use wavesmith_proto::v1::compile_service_server::{CompileServiceServer, SERVICE_NAME};
+use wavesmith_proto::v1::pipeline_service_server::PipelineServiceServer;
 use wavesmith_proto::{API_VERSION, API_VERSION_HEADER, MAX_MESSAGE_BYTES, status_from_error};
 
+pub use call::{Call, Reply};
 pub use listener::Listener;
 pub use tls::crypto_provider;
 
@@ -68,7 +70,12 @@ impl Server {
             .max_encoding_message_size(MAX_MESSAGE_BYTES);
         let cache_service = CacheServiceServer::new(cache_service::Handlers(engine.clone()))
             .max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let pipeline_service =
+            PipelineServiceServer::new(crate::pipelines::Handlers(engine.clone()))
+                .max_decoding_message_size(max_message_bytes)
+                .max_encoding_message_size(MAX_MESSAGE_BYTES);
         let routes = Routes::new(compile_service)
+            .add_service(pipeline_service)
             .add_service(cache_service)
             .add_service(health_service)
             .add_service(reflection().build_v1()?)

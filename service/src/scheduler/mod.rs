@@ -27,31 +27,65 @@ pub struct Work {
     pub values: Values,
 }
 
-struct Task {
-    work: Work,
-    queued: Instant,
-    reply: oneshot::Sender<Report>,
+/// What one of a scheduler's threads works with.
+pub trait Runner: Send {
+    type Work: Send;
+    type Report: Send;
+
+    /// The bytes that `work` holds while it is queued.
+    fn size(work: &Self::Work) -> usize;
+
+    /// Does whatever makes the next run start at once.
+    fn warm_up(&mut self) {}
+
+    fn run(&mut self, work: Self::Work) -> Self::Report;
 }
 
-struct State {
-    queue: Queue<Task>,
+impl<C: Compiler + ?Sized> Runner for Box<C> {
+    type Work = Work;
+    type Report = Report;
+
+    fn size(work: &Work) -> usize {
+        work.source.len()
+    }
+
+    fn warm_up(&mut self) {
+        Compiler::warm_up(&mut **self);
+    }
+
+    fn run(&mut self, Work { source, options, values }: Work) -> Report {
+        self.compile(&Job { source: &source, options, values })
+    }
+}
+
+struct Task<R: Runner> {
+    work: R::Work,
+    queued: Instant,
+    reply: oneshot::Sender<R::Report>,
+}
+
+struct State<R: Runner> {
+    queue: Queue<Task<R>>,
     is_closed: bool,
 }
 
-struct Shared {
-    state: Mutex<State>,
+struct Shared<R: Runner> {
+    state: Mutex<State<R>>,
     work_arrived: Condvar,
 }
 
-pub struct Scheduler {
-    shared: Arc<Shared>,
+pub struct Scheduler<R: Runner = Box<dyn Compiler>> {
+    shared: Arc<Shared<R>>,
     threads: Vec<JoinHandle<()>>,
 }
 
-impl Scheduler {
+impl<R: Runner> Scheduler<R> {
     /// With `stay_warm`, compilers start at once and restart between jobs. Without it, only work
     /// starts one.
-    pub fn start(compilers: Vec<Box<dyn Compiler>>, stay_warm: bool) -> Self {
+    pub fn start(compilers: Vec<R>, stay_warm: bool) -> Self
+    where
+        R: 'static,
+    {
         gauge!(WORKERS).increment(compilers.len() as f64);
         let state = Mutex::new(State { queue: Queue::new(), is_closed: false });
         let shared = Arc::new(Shared { state, work_arrived: Condvar::new() });
@@ -63,9 +97,9 @@ impl Scheduler {
         Self { shared, threads }
     }
 
-    pub async fn run(&self, work: Work, demand: Arc<Demand>) -> Result<Report, Error> {
+    pub async fn run(&self, work: R::Work, demand: Arc<Demand>) -> Result<R::Report, Error> {
         let (reply, report) = oneshot::channel();
-        let source_bytes = work.source.len();
+        let source_bytes = R::size(&work);
         let task = Task { work, queued: Instant::now(), reply };
         self.shared.state.lock().queue.push(demand, source_bytes, task)?;
         self.shared.work_arrived.notify_one();
@@ -79,7 +113,7 @@ impl Scheduler {
     }
 }
 
-impl Drop for Scheduler {
+impl<R: Runner> Drop for Scheduler<R> {
     /// Waits for running compiles, so that no worker process outlives the service.
     fn drop(&mut self) {
         self.shared.state.lock().is_closed = true;
@@ -90,8 +124,8 @@ impl Drop for Scheduler {
     }
 }
 
-impl Shared {
-    fn serve(&self, mut compiler: Box<dyn Compiler>, stay_warm: bool) {
+impl<R: Runner> Shared<R> {
+    fn serve(&self, mut compiler: R, stay_warm: bool) {
         loop {
             if stay_warm {
                 compiler.warm_up();
@@ -100,15 +134,14 @@ impl Shared {
             histogram!(QUEUE_WAIT_SECONDS, "priority" => demand.urgency().name())
                 .record(queued.elapsed());
             gauge!(WORKERS_BUSY).increment(1);
-            let Work { source, options, values } = work;
             let started = Instant::now();
-            let _ = reply.send(compiler.compile(&Job { source: &source, options, values }));
+            let _ = reply.send(compiler.run(work));
             self.state.lock().queue.charge(&demand.tenant, started.elapsed());
             gauge!(WORKERS_BUSY).decrement(1);
         }
     }
 
-    fn next(&self) -> Option<(Task, Arc<Demand>)> {
+    fn next(&self) -> Option<(Task<R>, Arc<Demand>)> {
         let mut state = self.state.lock();
         while !state.is_closed {
             if let Some(next) = state.queue.pop() {

@@ -36,6 +36,7 @@ catalogue! {
     describe_counter WORKER_RESTARTS = "wavesmith_worker_restarts_total", "Worker processes replaced, by reason";
     describe_histogram SHARED_SECONDS = "wavesmith_shared_seconds", "Time of a call to the shared store, by operation";
     describe_counter AUDITS = "wavesmith_audits_total", "Hits that were compiled again, by whether the bytes were the same";
+    describe_counter PIPELINE_TRANSFERS = "wavesmith_pipeline_transfers_total", "Pipelines that were prefetched or contributed, by which";
     describe_gauge CONNECTIONS = "wavesmith_connections", "Open connections";
     describe_counter REFUSALS = "wavesmith_refusals_total", "Calls refused before they were read, by reason";
     describe_gauge BUILD = "wavesmith_build_info", "Always 1, for each back end and its build";

@@ -1,0 +1,136 @@
+//! Stands in for a game: creates an archive's pipelines through the real Vulkan loader and whatever
+//! layers are on, and says what the driver had to compile.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use wavesmith_core::Error;
+use wavesmith_fossilize::{Application, Archive, Hash, Id};
+
+use crate::replay::{Device, Entry, Features, Replay, Timing};
+
+/// The first argument that makes the worker's program play. The second is a [`Script`] as JSON.
+pub const COMMAND: &str = "play";
+
+#[derive(Serialize, Deserialize)]
+pub struct Script {
+    pub archive: PathBuf,
+    /// Use the recorded Vulkan version and features, and no others.
+    pub as_recorded: bool,
+    /// Time the driver's own calls for binaries, which are first made on another device.
+    pub bare: bool,
+    /// Between the device and the first pipeline.
+    pub wait: Duration,
+    /// From the start of one pipeline to the start of the next.
+    pub pace: Duration,
+    /// Play one pipeline in this many.
+    pub every: NonZeroUsize,
+}
+
+/// Prints one line of JSON for each pipeline.
+pub fn main(script: &str) -> ExitCode {
+    let played =
+        serde_json::from_str(script).map_err(Error::invalid).and_then(|script| play(&script));
+    match played {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("wavesmith: {}", error.message.escape_debug());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn play(script: &Script) -> Result<bool, Error> {
+    let (archive, entry) = (Archive::open(&script.archive)?, Entry::of_loader()?);
+    let mut groups: Vec<(Option<Hash>, Vec<Id>)> = Vec::new();
+    for pipeline in archive.pipelines().step_by(script.every.get()) {
+        let maker = archive.applications_of(pipeline).first().copied();
+        match groups.iter_mut().find(|group| group.0 == maker) {
+            Some(group) => group.1.push(pipeline),
+            None => groups.push((maker, vec![pipeline])),
+        }
+    }
+    let mut is_all_well = true;
+    for (maker, pipelines) in groups {
+        let application =
+            maker.map(|hash| archive.application(hash)).transpose()?.unwrap_or_default();
+        let results = script.run(&entry, &archive, &application, &pipelines)?;
+        for (pipeline, result) in pipelines.iter().zip(results) {
+            is_all_well &= result.is_ok();
+            writeln!(std::io::stdout(), "{}", script.line(*pipeline, result))
+                .map_err(Error::internal)?;
+        }
+    }
+    Ok(is_all_well)
+}
+
+impl Script {
+    fn run(
+        &self,
+        entry: &Entry,
+        archive: &Archive,
+        application: &Application,
+        pipelines: &[Id],
+    ) -> Result<Vec<Result<Timing, Error>>, Error> {
+        let features = if self.as_recorded { Features::Recorded } else { Features::All };
+        let open = if self.bare { Device::with_binaries } else { Device::plain };
+        let mut stored = HashMap::new();
+        if self.bare {
+            let device = open(entry, application, features)?;
+            let mut replay = Replay::new(&device, archive);
+            for &id in pipelines {
+                if let Ok(prepared) = replay.prepare(id)
+                    && replay.keys(prepared)?.is_some()
+                {
+                    stored.insert(id, replay.capture(prepared)?);
+                }
+            }
+        }
+        let device = open(entry, application, features)?;
+        let mut replay = Replay::new(&device, archive);
+        // Reading the archive stays out of the timed part, but a link must wait for its libraries.
+        let links = |id| {
+            archive.closure(id).is_ok_and(|all| all.iter().any(|o| o.tag == id.tag && *o != id))
+        };
+        let early: Vec<_> =
+            pipelines.iter().map(|&id| (!links(id)).then(|| replay.prepare(id))).collect();
+        sleep(self.wait);
+        let create = |(&id, prepared): (&Id, Option<Result<_, Error>>)| {
+            let started = Instant::now();
+            let prepared = prepared.unwrap_or_else(|| replay.prepare(id))?;
+            let timing = match stored.get(&id) {
+                Some(binaries) => replay.create_from(prepared, binaries),
+                None => replay.create(prepared),
+            };
+            sleep(self.pace.saturating_sub(started.elapsed()));
+            timing
+        };
+        Ok(pipelines.iter().zip(early).map(create).collect())
+    }
+
+    fn line(&self, pipeline: Id, result: Result<Timing, Error>) -> Value {
+        let (input, pipeline) = (self.archive.to_string_lossy(), pipeline.hash.to_string());
+        let microseconds = |time: Duration| time.as_nanos() as f64 / 1000.0;
+        match result {
+            Ok(Timing { elapsed, feedback }) => json!({
+                "input": input,
+                "pipeline": pipeline,
+                "status": "ok",
+                "compiled": feedback.is_some(),
+                "compile_us": microseconds(feedback.unwrap_or_default()),
+                "latency_us": microseconds(elapsed),
+            }),
+            Err(error) => {
+                json!({"input": input, "pipeline": pipeline, "status": error.cause.name(), "error": error.message})
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Fossilize archives as inputs of `compile` and `warm`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use prost::Message;
+use serde_json::{Value, json};
+use wavesmith_core::Error;
+use wavesmith_fossilize::{Archive, Id};
+use wavesmith_proto::v1::{Backend, CompileRequest, Options, ReplayPipelineRequest};
+
+use super::batch::{Done, Item};
+use super::printable;
+use super::session::Session;
+
+/// By their bits in `VkShaderStageFlagBits`.
+const STAGE_NAMES: [&str; 8] = ["vs", "tcs", "tes", "gs", "fs", "cs", "task", "mesh"];
+
+#[derive(Clone)]
+pub struct Pipeline {
+    archive: Arc<Archive>,
+    pub id: Id,
+}
+
+pub fn is_archive(file: &Path) -> bool {
+    file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("foz"))
+}
+
+/// Replaces each archive by its pipelines. One that cannot be opened stays, as a failure.
+pub fn expand(items: Vec<Item>) -> Vec<Item> {
+    let (mut expanded, mut last) = (Vec::new(), None::<(PathBuf, _)>);
+    for item in items {
+        if !is_archive(&item.file) || item.gpu.is_err() {
+            expanded.push(item);
+            continue;
+        }
+        last.take_if(|(file, _)| *file != item.file);
+        match &last.get_or_insert_with(|| (item.file.clone(), open(&item.file))).1 {
+            Ok(archive) => {
+                expanded.extend(archive.pipelines().map(|id| {
+                    Item {
+                        output: item
+                            .output
+                            .as_ref()
+                            .map(|path| path.with_file_name(format!("{}.bin", id.hash))),
+                        pipeline: Some(Pipeline { archive: archive.clone(), id }),
+                        ..item.clone()
+                    }
+                }))
+            }
+            Err(error) => expanded.push(Item { gpu: Err(error.clone()), ..item }),
+        }
+    }
+    expanded
+}
+
+fn open(file: &Path) -> Result<Arc<Archive>, Error> {
+    let archive = Archive::open(file)?;
+    let note = |text| eprintln!("{}: {text}", printable(&file.to_string_lossy()));
+    if archive.is_cut_off() {
+        note("the last entry is cut off, and is left out");
+    }
+    if archive.pipelines().next().is_none() {
+        note("the archive holds no pipeline");
+    }
+    Ok(Arc::new(archive))
+}
+
+impl Pipeline {
+    /// `shader` holds the command line's choices, the GPU among them.
+    pub async fn compile(
+        &self,
+        session: &Session,
+        shader: CompileRequest,
+        driver: String,
+        wants_output: bool,
+        latency: &mut Duration,
+    ) -> Result<Done, Error> {
+        if !matches!(shader.backend(), Backend::Unspecified | Backend::Driver) {
+            let backend = shader.backend().name();
+            return Err(Error::unsupported(format!(
+                "the {backend} back end takes no archives; use --backend driver"
+            )));
+        }
+        let mut options = shader.options.unwrap_or_default();
+        let gpu = std::mem::take(&mut options.gpu);
+        if shader.layout.is_some() || options != Options::default() {
+            return Err(Error::invalid("an archive brings its own layouts and options"));
+        }
+        let request = ReplayPipelineRequest {
+            archive: self.archive.extract(self.id)?.into(),
+            gpu,
+            driver,
+            priority: shader.priority,
+            bypass_cache: shader.bypass_cache,
+            return_binaries: wants_output,
+        };
+        let stages: Value = self
+            .archive
+            .stages(self.id)?
+            .iter()
+            .map(|stage| json!({"stage": STAGE_NAMES.get(stage.stage.trailing_zeros() as usize)}))
+            .collect();
+        let started = Instant::now();
+        let reply = session.replay(request).await;
+        *latency = started.elapsed();
+        let reply = reply?;
+        let keys = reply.pipelines.iter().map(|pipeline| {
+            json!({"global_key": hex::encode(&pipeline.global_key), "pipeline_key": hex::encode(&pipeline.pipeline_key)})
+        });
+        Ok(Done {
+            gpu: reply.gpu.clone(),
+            key: reply.key.clone(),
+            backend: Backend::Driver,
+            origin: reply.origin(),
+            compile_us: reply.compile_us,
+            details: json!({
+                "stages": stages,
+                "driver": reply.driver,
+                "driver_keys": keys.collect::<Value>(),
+                "binary_size": reply.binary_bytes,
+            }),
+            output: reply.pipelines.first().map(|pipeline| pipeline.encode_to_vec().into()),
+        })
+    }
+}
