@@ -1,13 +1,15 @@
 use std::path::PathBuf;
 
 /// The shared libraries that travel inside `wavesmith`, for `wavesmith run`.
-const EMBEDDED_LIBRARIES: [&str; 1] = ["wavesmith_mesa_shim"];
+const EMBEDDED_LIBRARIES: [&str; 2] = ["wavesmith_mesa_shim", "wavesmith_vulkan_layer"];
 
 fn main() {
     embed_libraries();
 
-    // The worker's build ID is part of every cache key, so it must exist and hash the whole file.
-    println!("cargo::rustc-link-arg-bin=wavesmith-llvm-worker=-Wl,--build-id=sha1");
+    // A worker's build ID is part of its cache keys, so it must exist and hash the whole file.
+    for worker in ["llvm", "driver"] {
+        println!("cargo::rustc-link-arg-bin=wavesmith-{worker}-worker=-Wl,--build-id=sha1");
+    }
 
     // Lets tests say `#[cfg_attr(not(has_corpus), ignore)]`, and so be reported as skipped.
     println!("cargo::rustc-check-cfg=cfg(has_corpus)");

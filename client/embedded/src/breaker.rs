@@ -27,11 +27,18 @@ pub enum Permit {
 }
 
 impl Breaker {
-    pub fn admit(&mut self, now: Instant) -> Result<Permit, Error> {
-        let Some(outage) = &mut self.outage else { return Ok(Permit::Call) };
-        if now < outage.until {
-            return Err(Error::unavailable(format!("not asking for a while: {}", outage.reason)));
+    pub fn check_pause(&self, now: Instant) -> Result<(), Error> {
+        match self.outage.as_ref().filter(|outage| now < outage.until) {
+            Some(outage) => {
+                Err(Error::unavailable(format!("not asking for a while: {}", outage.reason)))
+            }
+            None => Ok(()),
         }
+    }
+
+    pub fn admit(&mut self, now: Instant) -> Result<Permit, Error> {
+        self.check_pause(now)?;
+        let Some(outage) = &mut self.outage else { return Ok(Permit::Call) };
         outage.until = now + self.pause;
         Ok(Permit::Probe)
     }

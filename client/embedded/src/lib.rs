@@ -10,6 +10,7 @@ mod per_process;
 pub mod report;
 mod service;
 mod settings;
+mod shared_count;
 mod sigpipe;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -2,27 +2,36 @@
 //!
 //! Each event is one line, appended at once to the file that [`VARIABLE`] names. So every process
 //! of a program is counted, even one that crashes or never runs its exit handlers.
+//!
+//! A prefetched pipeline is created in about the time that a line takes, so those are counted in
+//! shared memory, in a file beside that one.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use wavesmith_client::Error;
 use wavesmith_client::v1::Origin;
+
+use crate::shared_count;
 
 pub const VARIABLE: &str = "WAVESMITH_REPORT";
 
 /// The source of what the driver compiled itself. Other sources are origins' names.
 const DRIVER: &str = "driver";
+const PREFETCHED: &str = "prefetched";
+/// The one kind of thing that is prefetched.
+pub const PIPELINES: &str = "pipelines";
 
 /// Counts one kind of thing for one library.
 pub struct Reporter {
     things: &'static str,
     file: Option<PathBuf>,
+    prefetched: Option<&'static AtomicU64>,
     has_spoken: AtomicBool,
 }
 
@@ -30,11 +39,21 @@ impl Reporter {
     /// `things` is a plural, such as `shaders`. The summary has a line for each.
     pub fn from_env(things: &'static str) -> Self {
         let file = std::env::var_os(VARIABLE).map(PathBuf::from);
-        Self { things, file, has_spoken: AtomicBool::new(false) }
+        let beside = file.as_ref().filter(|_| things == PIPELINES);
+        let prefetched =
+            beside.and_then(|file| shared_count::open(&file.with_added_extension(PREFETCHED)));
+        Self { things, file, prefetched, has_spoken: AtomicBool::new(false) }
     }
 
     pub fn served(&self, origin: Origin) {
         self.append(origin.name(), "");
+    }
+
+    pub fn served_from_prefetch(&self) {
+        match self.prefetched {
+            Some(count) => _ = count.fetch_add(1, Ordering::Relaxed),
+            None => self.append(PREFETCHED, ""),
+        }
     }
 
     /// Counts one that was left to the driver. The first also gets a line on standard error.
@@ -65,15 +84,25 @@ pub fn say(message: impl Display) {
 
 /// The totals for one kind of thing.
 #[derive(Default)]
-pub struct Tally<'a> {
+struct Tally<'a> {
     things: &'a str,
     by_source: BTreeMap<&'a str, u64>,
     first_reason: Option<&'a str>,
 }
 
-/// Adds up a report file.
-pub fn tallies(report: &str) -> Vec<Tally<'_>> {
+/// Adds up a report file, into one line for each kind of thing.
+pub fn summary(file: &Path) -> Vec<String> {
+    let report = std::fs::read(file).unwrap_or_default();
+    let prefetched = shared_count::read(&file.with_added_extension(PREFETCHED)).unwrap_or(0);
+    tallies(&String::from_utf8_lossy(&report), prefetched).iter().map(Tally::to_string).collect()
+}
+
+fn tallies(report: &str, prefetched: u64) -> Vec<Tally<'_>> {
     let mut tallies = BTreeMap::<_, Tally<'_>>::new();
+    if prefetched > 0 {
+        let by_source = BTreeMap::from([(PREFETCHED, prefetched)]);
+        tallies.insert(PIPELINES, Tally { things: PIPELINES, by_source, first_reason: None });
+    }
     for line in report.lines() {
         let [things, source, why] = line.splitn(3, '\t').collect::<Vec<_>>()[..] else { continue };
         let tally = tallies.entry(things).or_insert(Tally { things, ..Tally::default() });
@@ -107,9 +136,9 @@ mod tests {
         let report = "shaders\tmiss\t\npipelines\tdriver\tgone\nshaders\tdisk\t\n\
                       pipelines\tdriver\tpaused\nshaders\tmiss\t\nshad";
         assert_eq!(
-            tallies(report).iter().map(Tally::to_string).collect::<Vec<_>>(),
+            tallies(report, 4).iter().map(Tally::to_string).collect::<Vec<_>>(),
             [
-                "pipelines: 0 from the service, 2 by the driver (first because: gone)",
+                "pipelines: 4 from the service (4 prefetched), 2 by the driver (first because: gone)",
                 "shaders: 3 from the service (1 disk, 2 miss), 0 by the driver",
             ]
         );

@@ -38,6 +38,11 @@ impl Service {
         self.call(async |client| client.compile(request).await)
     }
 
+    /// Fails as [`Self::call`] would during a pause, for a caller whose request is costly to make.
+    pub fn check_pause(&self) -> Result<(), Error> {
+        self.connection()?.breaker().check_pause(Instant::now())
+    }
+
     /// Runs `call` on this thread, or fails at once during the pause that follows a failure.
     pub fn call<T>(&self, call: impl AsyncFnOnce(&Client) -> Result<T, Error>) -> Result<T, Error> {
         contain(|| {

@@ -14,7 +14,11 @@ use rustix::fs::StatVfsMountFlags;
 // SAFETY: `build.rs` defines each of these, and nothing writes to them.
 unsafe extern "C" {
     safe static EMBEDDED_WAVESMITH_MESA_SHIM: Embedded;
+    safe static EMBEDDED_WAVESMITH_VULKAN_LAYER: Embedded;
 }
+
+const LAYER_NAME: &str = "VK_LAYER_WAVESMITH_pipelines";
+const LAYER_MANIFEST: &str = include_str!("../../../../client/vulkan-layer/VkLayer_wavesmith.json");
 
 #[repr(C)]
 struct Embedded {
@@ -48,10 +52,25 @@ impl Setup<'_> {
         Ok(())
     }
 
+    pub fn add_vulkan_layer(&mut self) -> anyhow::Result<()> {
+        self.unpack("libwavesmith_vulkan_layer.so", &EMBEDDED_WAVESMITH_VULKAN_LAYER)?;
+        std::fs::write(self.folder.join("VkLayer_wavesmith.json"), LAYER_MANIFEST)?;
+        // The loader ignores the added path when the whole path is given.
+        let is_whole = users_list("VK_LAYER_PATH").is_some();
+        let path = if is_whole { "VK_LAYER_PATH" } else { "VK_ADD_LAYER_PATH" };
+        // First, so that the user's layers see what reaches the driver.
+        for (variable, item) in
+            [(path, self.folder.into()), ("VK_INSTANCE_LAYERS", LAYER_NAME.into())]
+        {
+            let items: Vec<OsString> = [item].into_iter().chain(users_list(variable)).collect();
+            self.command.env(variable, items.join(":".as_ref()));
+        }
+        Ok(())
+    }
+
     /// Appends to a variable that holds a list, keeping what the user put there.
     pub fn add_to_list(&mut self, variable: &str, separator: &str, item: impl Into<OsString>) {
-        let theirs = std::env::var_os(variable).filter(|list| !list.is_empty());
-        let items: Vec<_> = theirs.into_iter().chain([item.into()]).collect();
+        let items: Vec<_> = users_list(variable).into_iter().chain([item.into()]).collect();
         self.command.env(variable, items.join(separator.as_ref()));
     }
 
@@ -66,4 +85,8 @@ impl Setup<'_> {
         );
         Ok(path)
     }
+}
+
+fn users_list(variable: &str) -> Option<OsString> {
+    std::env::var_os(variable).filter(|list| !list.is_empty())
 }

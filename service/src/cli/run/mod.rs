@@ -20,8 +20,9 @@ use crate::config::Config;
 use crate::engine::Engine;
 use crate::rpc::{Listener, Server};
 
-const NOTHING_CAME: &str = "no shaders came through. RADV sends them only when it compiles with \
-    LLVM (see --radv-llvm), and not when its own cache has them";
+const NOTHING_CAME: &str = "no shaders came through. Pipelines need a driver with \
+    VK_KHR_pipeline_binary. RADV sends LLVM IR only when it compiles with LLVM (see --radv-llvm), \
+    and not when its own cache has the shader";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,6 +65,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     command.env(report::VARIABLE, &report_file).env("WAVESMITH_BACKEND", backend.name());
     let mut setup = libraries::Setup { folder: folder.path(), command: &mut command };
     setup.add_mesa_shim()?;
+    setup.add_vulkan_layer()?;
     if args.radv_llvm {
         setup.add_to_list("RADV_DEBUG", ",", "llvm");
     }
@@ -115,15 +117,11 @@ async fn start_private_service(args: &Args, address: &Address) -> anyhow::Result
 }
 
 fn summarize(report_file: &Path) {
-    let report = std::fs::read(report_file).unwrap_or_default();
-    let report = String::from_utf8_lossy(&report);
-    let tallies = report::tallies(&report);
-    if tallies.is_empty() {
+    let summary = report::summary(report_file);
+    if summary.is_empty() {
         say(NOTHING_CAME);
     }
-    for tally in tallies {
-        say(&tally.to_string());
-    }
+    summary.iter().for_each(|line| say(line));
 }
 
 /// A closed standard error must not change the exit status.

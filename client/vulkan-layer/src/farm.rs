@@ -1,0 +1,254 @@
+//! The service, as one device sees it: binaries fetched ahead or on demand, and those sent back.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::{Condvar, Mutex, RwLock};
+use wavesmith_client::v1::{
+    Application, PipelineAnswer, PipelineBinary, PrefetchPipelinesRequest, StoredPipeline,
+};
+use wavesmith_client::{Config, Error};
+use wavesmith_embedded::report::{PIPELINES, Reporter, say};
+use wavesmith_embedded::{Service, config_for, variable};
+use wavesmith_vulkan::{Binary, Key};
+
+use crate::create::{Found, Place, Source};
+use crate::thread;
+
+/// A lookup compiles nothing, and a frame may be waiting for it.
+const LOOKUP_TIMEOUT: Duration = Duration::from_millis(250);
+const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_PREFETCH_MIB: usize = 256;
+/// Contributions past this are dropped.
+const MOST_WAITING_BYTES: usize = 64 << 20;
+/// How long the device's destruction waits for contributions.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// What all devices of the process share.
+struct Settings {
+    lookups: Service,
+    /// A connection of its own, so that no lookup queues behind a page of binaries.
+    background: Service,
+    prefetch_bytes: usize,
+    contributes: bool,
+    reporter: Reporter,
+}
+
+static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
+    Settings::from_env()
+        .inspect_err(|error| say(format_args!("the Vulkan layer is off: {error}")))
+        .ok()
+});
+
+pub fn is_configured() -> bool {
+    SETTINGS.is_some()
+}
+
+impl Settings {
+    fn from_env() -> Result<Self, Error> {
+        let config = config_for(None)?;
+        let timeout = variable("WAVESMITH_TIMEOUT_MS").map_or(LOOKUP_TIMEOUT, |_| config.timeout);
+        let prefetch_mib =
+            variable("WAVESMITH_PREFETCH_MIB").map_or(Ok(DEFAULT_PREFETCH_MIB), |text| {
+                let bad =
+                    |_| Error::invalid(format!("WAVESMITH_PREFETCH_MIB is {text:?}, not a number"));
+                text.trim().parse().map_err(bad)
+            })?;
+        let contributes = match variable("WAVESMITH_CONTRIBUTE").as_deref() {
+            None | Some("0") => false,
+            Some("1") => true,
+            Some(text) => {
+                return Err(Error::invalid(format!(
+                    "WAVESMITH_CONTRIBUTE is {text:?}, not 0 or 1"
+                )));
+            }
+        };
+        Ok(Self {
+            // One retry replaces an idle connection at once. Any more would sleep first.
+            lookups: Service::new(Config { timeout, retries: 1, ..config.clone() })?,
+            background: Service::new(Config { timeout: BACKGROUND_TIMEOUT, ..config })?,
+            prefetch_bytes: prefetch_mib.saturating_mul(1 << 20),
+            contributes,
+            reporter: Reporter::from_env(PIPELINES),
+        })
+    }
+}
+
+pub struct Farm(Arc<Shared>);
+
+struct Shared {
+    settings: &'static Settings,
+    global_key: Bytes,
+    application: Application,
+    prefetched: RwLock<HashMap<Key, Arc<StoredPipeline>>>,
+    /// As of the last lookup.
+    service_accepts: AtomicBool,
+    outbox: Mutex<Outbox>,
+    outbox_emptied: Condvar,
+}
+
+#[derive(Default)]
+struct Outbox {
+    waiting: VecDeque<StoredPipeline>,
+    bytes: usize,
+    is_sending: bool,
+}
+
+fn bytes_of(key: &Key) -> Bytes {
+    Bytes::copy_from_slice(key.as_bytes())
+}
+
+impl Farm {
+    /// Starts the prefetch.
+    pub fn open(global_key: Key, application: Application) -> Option<Self> {
+        let shared = Arc::new(Shared {
+            settings: SETTINGS.as_ref()?,
+            global_key: bytes_of(&global_key),
+            application,
+            prefetched: RwLock::default(),
+            service_accepts: AtomicBool::new(false),
+            outbox: Mutex::default(),
+            outbox_emptied: Condvar::new(),
+        });
+        let weak = Arc::downgrade(&shared);
+        thread::spawn(move || prefetch(&weak));
+        Some(Self(shared))
+    }
+
+    fn look_up(&self, keys: &[Bytes]) -> Result<Vec<PipelineAnswer>, Error> {
+        let Shared { settings, global_key, service_accepts, .. } = &*self.0;
+        let reply =
+            settings.lookups.call(async |client| client.lookup_pipelines(global_key, keys).await);
+        service_accepts.store(
+            reply.as_ref().is_ok_and(|reply| reply.accepts_contributions),
+            Ordering::Relaxed,
+        );
+        Ok(reply?.answers)
+    }
+}
+
+/// Stops at the last page, at the memory limit, at a failure, or when the device is gone. Lookups
+/// cover whatever it has not fetched.
+fn prefetch(device: &Weak<Shared>) {
+    let (mut page_token, mut bytes) = (Bytes::new(), 0);
+    while let Some(shared) =
+        device.upgrade().filter(|shared| bytes < shared.settings.prefetch_bytes)
+    {
+        let (global_key, application) =
+            (shared.global_key.clone(), Some(shared.application.clone()));
+        let request = PrefetchPipelinesRequest { global_key, application, page_token };
+        let page = shared
+            .settings
+            .background
+            .call(async |client| client.prefetch_pipelines(request).await);
+        let Ok(page) = page else { return };
+        for pipeline in page.pipelines {
+            bytes += pipeline.binary_bytes();
+            shared
+                .prefetched
+                .write()
+                .extend(Key::new(&pipeline.pipeline_key).zip(Some(Arc::new(pipeline))));
+        }
+        page_token = page.next_page_token;
+        if page_token.is_empty() {
+            return;
+        }
+    }
+}
+
+impl Source for Farm {
+    fn check_available(&self) -> Result<(), Error> {
+        if self.0.prefetched.read().is_empty() {
+            self.0.settings.lookups.check_pause()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn find(&self, keys: &[Key]) -> Vec<Found> {
+        let prefetched = self.0.prefetched.read();
+        let at_hand: Vec<_> = keys.iter().map(|key| prefetched.get(key).cloned()).collect();
+        drop(prefetched);
+        let missing = keys.iter().zip(&at_hand).filter(|(_, stored)| stored.is_none());
+        let missing: Vec<_> = missing.map(|(key, _)| bytes_of(key)).collect();
+        let answers = if missing.is_empty() { Ok(Vec::new()) } else { self.look_up(&missing) };
+        let mut answers = answers.map(Vec::into_iter);
+        let complete = |at_hand| match at_hand {
+            Some(stored) => Ok((stored, Place::Prefetched)),
+            None => {
+                let answer =
+                    answers.as_mut().map_err(|error| error.clone())?.next().unwrap_or_default();
+                let place = Place::Service(answer.origin());
+                let miss =
+                    || Error::unavailable("the service has no binaries under this driver's keys");
+                Ok((Arc::new(answer.pipeline.ok_or_else(miss)?), place))
+            }
+        };
+        at_hand.into_iter().map(complete).collect()
+    }
+
+    fn wants_contributions(&self) -> bool {
+        self.0.settings.contributes && self.0.service_accepts.load(Ordering::Relaxed)
+    }
+
+    fn contribute(&self, key: Key, binaries: Vec<Binary>) {
+        let binaries = binaries
+            .into_iter()
+            .map(|b| PipelineBinary { key: bytes_of(&b.key), data: b.data.into() });
+        let pipeline =
+            StoredPipeline::new(self.0.global_key.clone(), bytes_of(&key), binaries.collect());
+        let mut outbox = self.0.outbox.lock();
+        if outbox.bytes + pipeline.binary_bytes() <= MOST_WAITING_BYTES {
+            outbox.bytes += pipeline.binary_bytes();
+            outbox.waiting.push_back(pipeline);
+            let shared = self.0.clone();
+            outbox.is_sending = outbox.is_sending || thread::spawn(move || shared.send_all());
+        }
+    }
+
+    fn count(&self, outcome: Result<Place, &Error>) {
+        let reporter = &self.0.settings.reporter;
+        match outcome {
+            Ok(Place::Prefetched) => reporter.served_from_prefetch(),
+            Ok(Place::Service(origin)) => reporter.served(origin),
+            Err(why) => reporter.left_to_driver(why),
+        }
+    }
+}
+
+impl Shared {
+    fn send_all(&self) {
+        while let Some(pipeline) = self.next_to_send() {
+            let application = self.application.clone();
+            // One that is lost is compiled and offered again at a later start.
+            let _ = self
+                .settings
+                .background
+                .call(async |client| client.contribute_pipeline(pipeline, application).await);
+        }
+    }
+
+    fn next_to_send(&self) -> Option<StoredPipeline> {
+        let mut outbox = self.outbox.lock();
+        let next = outbox.waiting.pop_front();
+        outbox.bytes -= next.as_ref().map_or(0, StoredPipeline::binary_bytes);
+        if next.is_none() {
+            outbox.is_sending = false;
+            self.outbox_emptied.notify_all();
+        }
+        next
+    }
+}
+
+impl Drop for Farm {
+    fn drop(&mut self) {
+        self.0.outbox_emptied.wait_while_for(
+            &mut self.0.outbox.lock(),
+            |outbox| outbox.is_sending,
+            FAREWELL,
+        );
+    }
+}
