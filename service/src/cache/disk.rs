@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use metrics::counter;
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
 use tracing::{info, warn};
 use wavesmith_proto::v1::Origin;
 
@@ -49,6 +51,13 @@ impl Disk {
 
     pub fn get(&self, key: &Key) -> Stored {
         self.read(key, true)
+    }
+
+    /// True only if the kernel can tell without touching the disk, as after a recent miss.
+    pub fn surely_lacks(&self, key: &Key) -> bool {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        openat2(CWD, self.path(key), flags, Mode::empty(), ResolveFlags::CACHED).err()
+            == Some(Errno::NOENT)
     }
 
     /// Every entry, without counting that as a use of it.

@@ -83,11 +83,17 @@ impl Cache {
     ) -> Vec<Option<(Arc<Entry>, Origin)>> {
         let mut found = Vec::new();
         if let Some(disk) = self.disk.clone() {
+            // A miss is asked for twice, by digest and then with its source. The second time need
+            // not wait for another thread.
+            let is_known_miss = matches!(keys, [key] if disk.surely_lacks(key));
             let keys = keys.to_vec();
             let read = move || {
                 keys.iter().map(|key| counted(Origin::Disk, disk.get(key).entry())).collect()
             };
-            found = spawn_blocking(read).await.unwrap_or_default();
+            found = match is_known_miss {
+                true => vec![counted(Origin::Disk, None)],
+                false => spawn_blocking(read).await.unwrap_or_default(),
+            };
         }
         found.resize(keys.len(), None);
         if let Some(shared) = self.shared.as_ref().filter(|_| ask_shared) {

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use anyhow::Context;
+use bytes::Bytes;
 use metrics::counter;
 use tracing::{debug, warn};
-use wavesmith_core::Compiler;
+use wavesmith_core::{Compiler, Job, Options, Report, Values};
 use wavesmith_proto::v1;
 use wavesmith_worker::{Limits, Program, Restart, Worker};
 
 use crate::config::Config;
-use crate::scheduler::Scheduler;
+use crate::scheduler::{Kept, Runner, Scheduler};
 use crate::telemetry::WORKER_RESTARTS;
 
 const LLVM_WORKER: &str = "wavesmith-llvm-worker";
@@ -21,7 +22,7 @@ pub struct Backend {
     pub build: String,
     /// Whether a compile takes longer than a read from the shared store.
     pub is_worth_sharing: bool,
-    pub scheduler: Scheduler,
+    pub scheduler: Scheduler<Compilers>,
     probe: Box<dyn Fn() -> Worker + Send + Sync>,
 }
 
@@ -37,8 +38,16 @@ impl Backend {
         let limits = Limits { time: workers.time_limit, memory: workers.memory_limit.as_u64() };
         let worker = move || Worker::new(program.clone(), limits, note_restart);
 
-        let compilers = (0..workers.count.get()).map(|_| Box::new(worker()) as Box<dyn Compiler>);
-        let scheduler = Scheduler::start(compilers.collect(), stay_warm);
+        let compilers = |_| {
+            let worker = worker.clone();
+            Compilers {
+                make: Box::new(move || Box::new(worker())),
+                unused: None,
+                kept: Kept::new(),
+            }
+        };
+        let scheduler =
+            Scheduler::start((0..workers.count.get()).map(compilers).collect(), stay_warm);
         Ok(Self {
             kind: v1::Backend::Llvm,
             build,
@@ -51,6 +60,45 @@ impl Backend {
     /// Starts one worker to see that it runs, and returns what its sandbox lacks.
     pub fn sandbox_gaps(&self) -> anyhow::Result<Vec<String>> {
         Ok((self.probe)().sandbox_gaps()?)
+    }
+}
+
+/// A [`Job`] that owns its source.
+pub struct Work {
+    pub tenant: String,
+    pub source: Bytes,
+    pub options: Options,
+    pub values: Values,
+}
+
+/// One scheduler thread's compilers. Each serves one tenant only, so an input that takes a worker
+/// over can neither see nor change another tenant's code.
+pub struct Compilers {
+    make: Box<dyn Fn() -> Box<dyn Compiler> + Send>,
+    /// Warmed up for whichever tenant comes first.
+    unused: Option<Box<dyn Compiler>>,
+    kept: Kept<String, Box<dyn Compiler>>,
+}
+
+impl Runner for Compilers {
+    type Work = Work;
+    type Report = Report;
+
+    fn size(work: &Work) -> usize {
+        work.source.len()
+    }
+
+    fn warm_up(&mut self) {
+        self.kept
+            .last_used()
+            .unwrap_or_else(|| self.unused.get_or_insert_with(&self.make))
+            .warm_up();
+    }
+
+    fn run(&mut self, Work { tenant, source, options, values }: Work) -> Report {
+        let compiler =
+            self.kept.get_or_make(tenant, |_| self.unused.take().unwrap_or_else(&self.make));
+        compiler.compile(&Job { source: &source, options, values })
     }
 }
 

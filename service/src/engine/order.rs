@@ -9,10 +9,10 @@ use tracing::instrument;
 use wavesmith_core::{Error, Options, Outcome};
 use wavesmith_proto::v1::{self, Origin, Priority};
 
-use super::Backend;
+use super::backend::{Backend, Work};
 use crate::access::Tenant;
 use crate::cache::{Content, Entry, Identity, Reads};
-use crate::scheduler::{Demand, Work};
+use crate::scheduler::Demand;
 use crate::telemetry::COMPILE_SECONDS;
 
 /// What a caller sent for a compiler to read.
@@ -76,7 +76,8 @@ impl Compile for Order {
     async fn compile(self, demand: Arc<Demand>) -> Obtained {
         let Self { identity, input: Input { source, source_hash, options }, backend, .. } = self;
         let (gpu, stored_options) = (options.gpu, Some(v1::Options::from(options.clone())));
-        let work = Work { source, options, values: identity.values.clone() };
+        let (tenant, values) = (identity.tenant.clone(), identity.values.clone());
+        let work = Work { tenant, source, options, values };
         let report = match backend.scheduler.run(work, demand).await {
             Ok(report) => report,
             Err(error) => return Obtained::without_compile(Err(error), Origin::Miss),

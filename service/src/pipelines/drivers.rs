@@ -13,14 +13,12 @@ use wavesmith_worker::{Limits, Program, Worker};
 
 use crate::config::Config;
 use crate::engine::note_restart;
-use crate::scheduler::{Demand, Runner, Scheduler};
+use crate::scheduler::{Demand, Kept, Runner, Scheduler};
 
 pub const WORKER: &str = "wavesmith-driver-worker";
 
 /// How soon a running service sees a driver that was added or upgraded.
 const RESCAN_AFTER: Duration = Duration::from_secs(1);
-/// Processes that each scheduler thread keeps, so that two busy GPUs do not restart each other's.
-const PROCESSES_KEPT: usize = 2;
 
 pub fn worker_program() -> Result<Arc<Program>, Error> {
     let path = std::env::current_exe().map_err(Error::internal)?.with_file_name(WORKER);
@@ -102,7 +100,7 @@ impl Drivers {
     ) -> Result<Replayed, Error> {
         let program = self.program.clone()?;
         let runner =
-            |_| Processes { program: program.clone(), limits: self.limits, kept: Vec::new() };
+            |_| Processes { program: program.clone(), limits: self.limits, kept: Kept::new() };
         let start = || Scheduler::start((0..self.threads).map(runner).collect(), false);
         self.scheduler.get_or_init(start).run((target, archive), demand).await?
     }
@@ -112,11 +110,11 @@ impl Drivers {
     }
 }
 
-/// One scheduler thread's workers, the last used first.
+/// One scheduler thread's workers.
 struct Processes {
     program: Arc<Program>,
     limits: Limits,
-    kept: Vec<(Target, Worker)>,
+    kept: Kept<Target, Worker>,
 }
 
 impl Runner for Processes {
@@ -128,17 +126,9 @@ impl Runner for Processes {
     }
 
     fn run(&mut self, (target, archive): Self::Work) -> Self::Report {
-        let worker = match self.kept.iter().position(|(kept, _)| *kept == target) {
-            Some(index) => self.kept.remove(index).1,
-            None => target.driver.description.worker(
-                &target.gpu,
-                self.program.clone(),
-                self.limits,
-                note_restart,
-            ),
-        };
-        self.kept.truncate(PROCESSES_KEPT - 1);
-        self.kept.insert(0, (target, worker));
-        Job::replay(&mut self.kept[0].1, archive.into())
+        let worker = self.kept.get_or_make(target, |Target { driver, gpu, .. }| {
+            driver.description.worker(gpu, self.program.clone(), self.limits, note_restart)
+        });
+        Job::replay(worker, archive.into())
     }
 }

@@ -1,31 +1,24 @@
 //! Runs one back end's compiles on a fixed number of threads, the most urgent first.
 
 mod demand;
+mod kept;
 mod queue;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use bytes::Bytes;
 use metrics::{gauge, histogram};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
-use wavesmith_core::{Compiler, Error, Job, Options, Report, Values};
+use wavesmith_core::Error;
 
 pub use demand::{Demand, Urgency};
+pub use kept::Kept;
 pub use queue::Load;
 
 use crate::telemetry::{QUEUE_WAIT_SECONDS, WORKERS, WORKERS_BUSY};
 use queue::Queue;
-
-/// A [`Job`] that owns its source.
-#[derive(Clone)]
-pub struct Work {
-    pub source: Bytes,
-    pub options: Options,
-    pub values: Values,
-}
 
 /// What one of a scheduler's threads works with.
 pub trait Runner: Send {
@@ -39,23 +32,6 @@ pub trait Runner: Send {
     fn warm_up(&mut self) {}
 
     fn run(&mut self, work: Self::Work) -> Self::Report;
-}
-
-impl<C: Compiler + ?Sized> Runner for Box<C> {
-    type Work = Work;
-    type Report = Report;
-
-    fn size(work: &Work) -> usize {
-        work.source.len()
-    }
-
-    fn warm_up(&mut self) {
-        Compiler::warm_up(&mut **self);
-    }
-
-    fn run(&mut self, Work { source, options, values }: Work) -> Report {
-        self.compile(&Job { source: &source, options, values })
-    }
 }
 
 struct Task<R: Runner> {
@@ -74,7 +50,7 @@ struct Shared<R: Runner> {
     work_arrived: Condvar,
 }
 
-pub struct Scheduler<R: Runner = Box<dyn Compiler>> {
+pub struct Scheduler<R: Runner> {
     shared: Arc<Shared<R>>,
     threads: Vec<JoinHandle<()>>,
 }

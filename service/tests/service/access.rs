@@ -178,6 +178,15 @@ fn one_tenant_cannot_read_purge_or_overwrite_anothers_entries() {
 }
 
 #[test]
+fn no_worker_serves_two_tenants() {
+    let server = secured(&format!("{TLS}{CLIENTS}workers.count = 1"));
+    for (number, (name, workers)) in [("a", 1), ("b", 2), ("a", 2)].into_iter().enumerate() {
+        with_token(&server, name).compile(request(shader(number), "gfx1030")).unwrap();
+        assert_eq!(server.workers().len(), workers);
+    }
+}
+
+#[test]
 fn a_tenant_past_its_quotas_leaves_the_others_alone() {
     let quotas =
         "tenants.a = { shaders_per_second = 1 }\ntenants.b = { stored_per_hour = '3 KiB' }\n";

@@ -53,13 +53,18 @@ struct Entry {
 
 pub fn read(path: &Path) -> Result<Layout, Error> {
     let text = crate::read_text(path).map_err(Error::invalid);
-    let layout = text.and_then(|text| parse(&text));
+    let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+    let layout = text.and_then(|text| if is_json { parse_as(&text, true) } else { parse(&text) });
     layout.map_err(|error| Error::new(error.cause, format!("{}: {error}", path.display())))
 }
 
 /// Reads JSON if the text starts with a brace, which TOML cannot.
 pub fn parse(text: &str) -> Result<Layout, Error> {
-    let file: File = if text.trim_start().starts_with('{') {
+    parse_as(text, text.trim_start().starts_with('{'))
+}
+
+fn parse_as(text: &str, is_json: bool) -> Result<Layout, Error> {
+    let file: File = if is_json {
         serde_json::from_str(text).map_err(Error::invalid)?
     } else {
         toml::from_str(text).map_err(|error| Error::invalid(error.to_string().trim_end()))?

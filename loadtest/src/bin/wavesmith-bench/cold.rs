@@ -52,13 +52,15 @@ pub async fn run(corpus: &Corpus, rounds: usize) -> anyhow::Result<()> {
                 text_of(&object)? == text_of(&reply.code.unwrap_or_default().elf)?;
         }
     }
-    // A true miss: a lookup, an upload, the queue, the worker, the checks and the cache's write.
-    let (mut inside, mut added) = (Vec::new(), Vec::new());
-    for sample in &samples {
-        let started = Instant::now();
-        let reply = client.compile(sample.request.clone()).await?;
+    // True misses, through the queue, the worker, the client's checks and the cache. Every other
+    // one is looked up first, as a client does that expects a hit.
+    let (mut inside, mut added) = (Vec::new(), [Vec::new(), Vec::new()]);
+    for (sample, looks_up) in samples.iter().zip([false, true].into_iter().cycle()) {
+        let (request, started) = (sample.request.clone(), Instant::now());
+        let reply =
+            if looks_up { client.compile(request).await } else { client.upload(request).await }?;
         if reply.origin() == Origin::Miss {
-            added.push(micros(started.elapsed()) - reply.compile_us as f64);
+            added[usize::from(looks_up)].push(micros(started.elapsed()) - reply.compile_us as f64);
             inside.push(reply.compile_us as f64);
         }
     }
@@ -69,7 +71,7 @@ pub async fn run(corpus: &Corpus, rounds: usize) -> anyhow::Result<()> {
     };
     let (ours, mesa, processes) = (mean(|s| s.ours), mean(|s| s.mesa), mean(|s| s.processes));
     let same = samples.iter().filter(|sample| sample.is_same_code).count();
-    let (inside, added) = (median(inside), median(added));
+    let inside = median(inside);
     println!("stock LLVM compiles {} of {} modules", samples.len(), corpus.modules.len());
     println!("Wavesmith      {ours:6.2} ms a module");
     println!(
@@ -77,10 +79,12 @@ pub async fn run(corpus: &Corpus, rounds: usize) -> anyhow::Result<()> {
         mesa / ours
     );
     println!("opt and llc    {processes:6.2} ms, {:.2} times as long", processes / ours);
-    println!(
-        "a miss adds    {added:6.0} us to the median compile of {inside:.0} us: {:.1}%",
-        100.0 * added / inside
-    );
+    for (how, added) in ["a miss", "with a lookup"].into_iter().zip(added.map(median)) {
+        println!(
+            "{how:14} {added:6.0} us more than the median compile of {inside:.0} us: {:.1}%",
+            100.0 * added / inside
+        );
+    }
     samples
         .iter()
         .filter(|s| !s.is_same_code)
