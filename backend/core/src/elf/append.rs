@@ -41,8 +41,11 @@ impl<'a> Appender<'a> {
 
     fn drop_if_last(&mut self, offset: u64, size: usize) {
         let is_later = |s: &SectionHeader64<LE>| s.sh_offset(LE) > offset && s.sh_size(LE) > 0;
-        let reaches_end = (offset as usize + size).next_multiple_of(8) >= self.file.len();
-        if reaches_end && !self.sections.iter().any(is_later) {
+        let reaches_end = (offset as usize).saturating_add(size + 7) >= self.file.len();
+        if reaches_end
+            && offset as usize >= size_of::<Header>()
+            && !self.sections.iter().any(is_later)
+        {
             self.file.truncate(offset as usize);
         }
     }

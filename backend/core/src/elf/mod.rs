@@ -50,8 +50,10 @@ impl<'a> Elf<'a> {
             return Err(malformed("not an AMDGPU ELF file"));
         }
         let sections = header.sections(LE, bytes).map_err(malformed)?;
-        for section in sections.iter() {
-            section.data(LE, bytes).map_err(malformed)?;
+        let is_inside =
+            |(offset, size): (u64, u64)| offset.saturating_add(size) <= bytes.len() as u64;
+        if sections.is_empty() || !sections.iter().filter_map(|s| s.file_range(LE)).all(is_inside) {
+            return Err(malformed("its sections are missing or outside the file"));
         }
         let symbols = sections.symbols(LE, bytes, elf::SHT_SYMTAB).map_err(malformed)?;
         Ok(Self { bytes, header, sections, symbols })
