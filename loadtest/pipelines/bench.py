@@ -107,9 +107,11 @@ def main() -> None:
         warm = [args.wavesmith, "warm", "--json", "--gpu", args.gpu, "--server", full]
         lines_of(warm + [str(archive) for archive in args.archives])
         mesa_cache = ["--mesa-cache", str(kept / "mesa")]
+        bare = ["--bare", str(kept / "bare")]
         if not (kept / "mesa").exists():
             for archive in args.archives:
                 play(args, Way(mesa_cache), archive)
+                play(args, Way(bare, compiles=False), archive)
         if args.only == "prepare":
             return
 
@@ -118,7 +120,7 @@ def main() -> None:
         ways = {"compile": Way(timed)}
         if args.only != "misses":
             ways["Mesa's cache"] = Way(timed + mesa_cache)
-            ways["bare calls"] = Way([*timed, "--bare"], compiles=False)
+            ways["bare calls"] = Way(timed + bare, compiles=False)
             ways["on demand"] = Way(timed, full, ["WAVESMITH_PREFETCH_MIB=0"], compiles=False)
             ways["prefetched"] = Way(timed, full, compiles=False)
         if args.only != "hits":

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -14,6 +14,8 @@ use serde_json::{Value, json};
 use wavesmith_core::Error;
 use wavesmith_fossilize::{Application, Archive, Hash, Id};
 
+use crate::Binary;
+use crate::driver::unusable;
 use crate::replay::{Device, Entry, Features, Replay, Timing};
 
 /// The first argument that makes the worker's program play. The second is a [`Script`] as JSON.
@@ -24,8 +26,8 @@ pub struct Script {
     pub archive: PathBuf,
     /// Use the recorded Vulkan version and features, and no others.
     pub as_recorded: bool,
-    /// Time the driver's own calls for binaries, which are first made on another device.
-    pub bare: bool,
+    /// Time only the driver's own calls for binaries, which are kept in this folder.
+    pub bare: Option<PathBuf>,
     /// Between the device and the first pipeline.
     pub wait: Duration,
     /// From the start of one pipeline to the start of the next.
@@ -72,6 +74,30 @@ fn play(script: &Script) -> Result<bool, Error> {
     Ok(is_all_well)
 }
 
+/// A later run finds the files, and so starts as cold as a game does: compiling leaves a warm heap.
+fn load_or_capture(
+    folder: &Path,
+    device: &Device,
+    archive: &Archive,
+    pipelines: &[Id],
+) -> Result<HashMap<Id, Vec<Binary>>, Error> {
+    std::fs::create_dir_all(folder).map_err(unusable(folder))?;
+    let (mut replay, mut stored) = (Replay::new(device, archive), HashMap::new());
+    for &id in pipelines {
+        let Ok(prepared) = replay.prepare(id) else { continue };
+        let Some([global_key, key]) = replay.keys(prepared)? else { continue };
+        let name = blake3::hash(&[global_key.as_bytes(), key.as_bytes()].concat());
+        let path = folder.join(name.to_string());
+        if !path.exists() {
+            let bytes = postcard::to_stdvec(&replay.capture(prepared)?).map_err(Error::internal)?;
+            std::fs::write(&path, bytes).map_err(unusable(&path))?;
+        }
+        let bytes = std::fs::read(&path).map_err(unusable(&path))?;
+        stored.insert(id, postcard::from_bytes(&bytes).map_err(unusable(&path))?);
+    }
+    Ok(stored)
+}
+
 impl Script {
     fn run(
         &self,
@@ -81,20 +107,14 @@ impl Script {
         pipelines: &[Id],
     ) -> Result<Vec<Result<Timing, Error>>, Error> {
         let features = if self.as_recorded { Features::Recorded } else { Features::All };
-        let open = if self.bare { Device::with_binaries } else { Device::plain };
-        let mut stored = HashMap::new();
-        if self.bare {
-            let device = open(entry, application, features)?;
-            let mut replay = Replay::new(&device, archive);
-            for &id in pipelines {
-                if let Ok(prepared) = replay.prepare(id)
-                    && replay.keys(prepared)?.is_some()
-                {
-                    stored.insert(id, replay.capture(prepared)?);
-                }
+        let (device, stored) = match &self.bare {
+            Some(folder) => {
+                let device = Device::with_binaries(entry, application, features)?;
+                let stored = load_or_capture(folder, &device, archive, pipelines)?;
+                (device, stored)
             }
-        }
-        let device = open(entry, application, features)?;
+            None => (Device::plain(entry, application, features)?, HashMap::new()),
+        };
         let mut replay = Replay::new(&device, archive);
         // Reading the archive stays out of the timed part, but a link must wait for its libraries.
         let links = |id| {

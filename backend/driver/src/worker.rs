@@ -13,7 +13,7 @@ use wavesmith_fossilize::{Application, Archive, Id};
 use wavesmith_worker::child::{Library, serve_library};
 
 use crate::driver::LIBRARY_VARIABLE;
-use crate::job::{Answer, Binary, Job, Replayed, Variant};
+use crate::job::{Answer, Job, Replayed, Variant};
 use crate::replay::{Device, Entry, Features, Replay};
 
 /// Mesa's stand-in for the kernel driver never gets its address space back, and crashes after about
@@ -108,9 +108,7 @@ fn add_variant<'a>(
     if let Some(index) = variants.iter().position(is_same) {
         return Ok(variants.get_mut(index));
     }
-    let binaries = replay.capture(prepared)?.into_iter();
-    let binaries: Vec<_> =
-        binaries.map(|b| Binary { key: b.key.as_bytes().to_vec(), data: b.data }).collect();
+    let binaries = replay.capture(prepared)?;
     if binaries.is_empty() {
         return Ok(None);
     }

@@ -80,9 +80,9 @@ struct Play {
     /// Let Mesa use its own disk cache, in this folder
     #[arg(long, value_name = "DIR")]
     mesa_cache: Option<PathBuf>,
-    /// Time only the driver's calls for binaries, which are compiled beforehand
-    #[arg(long)]
-    bare: bool,
+    /// Time only the driver's calls for binaries, which a first run leaves in this folder
+    #[arg(long, value_name = "DIR")]
+    bare: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -22,7 +22,9 @@ fn after_a_warm_nothing_is_compiled_on_any_of_its_gpus() {
     }
     // As a Vulkan 1.0 program, and as one that enables the extension itself.
     Ran::of(play_through(&server.tcp, &archive, "navi21").arg("--as-recorded")).assert_counts(5, 0);
-    let own = Ran::of(play_through(&server.tcp, &archive, "navi21").arg("--bare"));
+    let own = Ran::of(
+        play_through(&server.tcp, &archive, "navi21").arg("--bare").arg(server.folder.path()),
+    );
     // What it captures or brings itself is left alone.
     assert!(own.succeeded, "{}", own.log);
     own.assert_summary(0, 5);

@@ -12,6 +12,8 @@ use crate::driver::unusable;
 
 const PACKAGES: [&str; 2] = ["mesa-vulkan-drivers", "mesa-drm-shim"];
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+/// This machine's proxy settings are wanted, but its hooks would act on its own packages.
+const WITHOUT_HOOKS: &str = "#clear APT::Update;\n#clear APT::Install;\n#clear DPkg;\n";
 
 pub struct Debian {
     pub suite: String,
@@ -70,6 +72,7 @@ impl Debian {
                 std::fs::create_dir_all(work.join(folder))?;
             }
             std::fs::write(work.join("status"), "")?;
+            std::fs::write(work.join("apt.conf"), WITHOUT_HOOKS)?;
             std::fs::write(work.join("sources.list"), suites.iter().map(line).collect::<String>())
         };
         prepare().map_err(unusable(work))?;
@@ -86,6 +89,7 @@ impl Debian {
             ] {
                 apt.arg("-o").arg(format!("{option}={}", work.join(path).display()));
             }
+            apt.arg("--config-file").arg(work.join("apt.conf"));
             apt.args(["-o", "Debug::NoLocking=true", "--yes", "--quiet"]);
             apt
         };

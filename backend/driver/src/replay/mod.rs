@@ -18,8 +18,9 @@ use std::time::{Duration, Instant};
 use wavesmith_core::{Cause, Error};
 use wavesmith_fossilize::{Archive, Id, Tag};
 use wavesmith_vulkan::vk::{self, Handle, PipelineCreateFlags2 as Flags};
-use wavesmith_vulkan::{Binary, CreateInfo, Key, check, command};
+use wavesmith_vulkan::{CreateInfo, Key, check, command};
 
+use crate::Binary;
 use decode::Decode;
 pub use device::{Device, Entry};
 pub use features::Features;
@@ -102,7 +103,8 @@ impl<'a> Replay<'a> {
         let captured = unsafe { self.device.binaries()?.capture(&info, null()) };
         let (handle, binaries) = captured.map_err(failure("creating the pipeline"))?;
         self.adopt(id, handle);
-        binaries.map_err(failure("reading the binaries"))
+        let binaries = binaries.map_err(failure("reading the binaries"))?.into_iter();
+        Ok(binaries.map(|b| Binary { key: b.key.as_bytes().to_vec(), data: b.data }).collect())
     }
 
     /// Creates a pipeline as a program would, with an empty pipeline cache.
@@ -131,7 +133,7 @@ impl<'a> Replay<'a> {
     /// Makes only the calls that any use of binaries needs: for the key, the binaries and the pipeline.
     pub fn create_from(&mut self, pipeline: Prepared, stored: &[Binary]) -> Result<Timing, Error> {
         let ((id, info), binaries) = (self.prepared[pipeline.0], self.device.binaries()?);
-        let stored = stored.iter().map(|binary| (binary.key.as_bytes(), binary.data.as_slice()));
+        let stored = stored.iter().map(|binary| (&*binary.key, &*binary.data));
         let started = Instant::now();
         // SAFETY: the replay holds all that `info` points to, and the binaries are the driver's own.
         let created = unsafe {
