@@ -62,6 +62,11 @@ impl Images {
         self.stored.get(&(descriptor, coordinates.to_vec(), level)).copied()
     }
 
+    /// Every stored texel, by descriptor, coordinates and level.
+    pub fn all_stored(&self) -> &BTreeMap<TexelKey, [u32; 4]> {
+        &self.stored
+    }
+
     pub(crate) fn read(&self, lookup: &Lookup) -> [u32; 4] {
         let stored = self.stored(lookup.descriptor, &lookup.coordinates, lookup.level.unwrap_or(0));
         let stored = stored.filter(|_| lookup.kind == LookupKind::Load);

@@ -3,7 +3,7 @@
 use crate::memory::{Bytes, SCRATCH_ADDRESS, significant};
 use crate::value::Value;
 use crate::wave::Wave;
-use crate::{Arguments, Export, Fault, Message, Sink, World};
+use crate::{Arguments, BufferDescriptor, Export, Fault, Imagined, Message, Sink, World};
 
 /// The state that the waves of a workgroup share.
 pub(crate) struct Group {
@@ -48,6 +48,28 @@ impl Machine<'_> {
         }
     }
 
+    /// The descriptor that starts at this scalar register.
+    pub fn buffer(&self, first: usize) -> Result<BufferDescriptor, Fault> {
+        let given = BufferDescriptor(self.wave.descriptor(first)?);
+        Ok(match self.world.imagined {
+            Some(_) => Imagined::buffer(self.wave.target, given),
+            None => given,
+        })
+    }
+
+    /// The address of an access in the imagined world, if it lands there.
+    fn imagined_address(&self, location: Location) -> Option<u64> {
+        self.world.imagined.as_ref()?;
+        match self.resolve(location) {
+            Location::Global(address) if self.world.memory.read(address, 1).is_err() => {
+                Some(significant(address))
+            }
+            Location::Lds(offset) => Some(Imagined::LDS | offset & 0xffff_ffff),
+            Location::Gds(offset) => Some(Imagined::GDS | offset & 0xffff_ffff),
+            _ => None,
+        }
+    }
+
     /// The dwords of a wave's lanes are interleaved, so an unaligned access is not contiguous.
     fn private_byte(&self, lane: usize, offset: u64) -> Location {
         Location::Scratch(
@@ -56,6 +78,11 @@ impl Machine<'_> {
     }
 
     pub fn load(&self, location: Location, count: usize) -> Result<Value, Fault> {
+        if let Some((address, imagined)) =
+            self.imagined_address(location).zip(self.world.imagined.as_ref())
+        {
+            return Ok(imagined.read(address, count));
+        }
         let (bytes, space, offset) = match self.resolve(location) {
             Location::Global(address) => return self.world.memory.read(address, count),
             Location::OutOfRange => return Ok(Value::ZERO),
@@ -87,6 +114,12 @@ impl Machine<'_> {
             Location::Scratch(_) | Location::Private { .. } | Location::OutOfRange
         ) {
             value.field(0, 8 * count as u32).require(Sink::Store)?;
+        }
+        if let Some((address, imagined)) =
+            self.imagined_address(location).zip(self.world.imagined.as_mut())
+        {
+            imagined.write(address, count, value);
+            return Ok(());
         }
         let (bytes, space, offset) = match location {
             Location::Global(address) => return self.world.memory.write(address, count, value),

@@ -7,7 +7,7 @@ use crate::isa::Step;
 use crate::machine::{Group, Machine};
 use crate::memory::Bytes;
 use crate::wave::Wave;
-use crate::{Arguments, Error, Fault, Images, Launch, Memory, Program};
+use crate::{Arguments, Error, Fault, Images, Imagined, Launch, Memory, Program};
 
 /// Turns end so that a wave which polls memory lets the others write it.
 const TURN: u64 = 10_000;
@@ -19,6 +19,8 @@ pub struct World {
     /// The dwords of the global data share. It is filled with zeros up to the launch's size.
     pub gds: Vec<u32>,
     pub images: Images,
+    /// With this, no address and no buffer descriptor is a fault.
+    pub imagined: Option<Imagined>,
 }
 
 /// What one thread sent to the fixed-function hardware with one instruction.

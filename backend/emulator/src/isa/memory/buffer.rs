@@ -11,7 +11,6 @@ use crate::isa::{Action, for_each_lane};
 use crate::machine::{Location, Machine};
 use crate::syntax::{Decoded, Site, Statement};
 use crate::value::Value;
-use crate::wave::Wave;
 use crate::{BufferDescriptor, Fault, Generation, Sink};
 
 pub(crate) fn decode(
@@ -30,7 +29,7 @@ pub(crate) fn decode(
         let address = Address::take(statement)?;
         let fixed = is_typed.then(|| take_format(statement, site.target.generation)).transpose()?;
         return for_each_lane(move |machine, lane| {
-            let (descriptor, locate) = address.resolve(machine.wave, lane)?;
+            let (descriptor, locate) = address.resolve(machine, lane)?;
             let generation = machine.wave.target.generation;
             let format =
                 fixed.or_else(|| Format::from_code(generation, descriptor.format_code(generation)));
@@ -49,7 +48,7 @@ pub(crate) fn decode(
                 (statement.vgprs(transfer.registers())?, Address::take(statement)?);
             let run = if is_load { Transfer::load } else { Transfer::store };
             for_each_lane(move |machine, lane| {
-                let (_, locate) = address.resolve(machine.wave, lane)?;
+                let (_, locate) = address.resolve(machine, lane)?;
                 run(transfer, machine, data, lane, &locate)
             })
         }
@@ -57,7 +56,7 @@ pub(crate) fn decode(
             let (data, address) =
                 (statement.vgprs(atomic.data_registers())?, Address::take(statement)?);
             for_each_lane(move |machine, lane| {
-                let location = address.resolve(machine.wave, lane)?.1(0, 4 * atomic.registers());
+                let location = address.resolve(machine, lane)?.1(0, 4 * atomic.registers());
                 let old =
                     atomic.apply(machine, location, atomic.operands(machine.wave, data, lane))?;
                 if returns {
@@ -101,13 +100,14 @@ impl Address {
 
     fn resolve(
         &self,
-        wave: &Wave,
+        machine: &Machine,
         lane: usize,
     ) -> Result<(BufferDescriptor, impl Fn(u32, usize) -> Location + use<>), Fault> {
+        let wave = &*machine.wave;
         let read = |first: Option<usize>, count| {
             first.map(|first| wave.vector(first, count, lane).require(Sink::Address))
         };
-        let descriptor = BufferDescriptor(wave.descriptor(self.descriptor)?);
+        let descriptor = machine.buffer(self.descriptor)?;
         let index = read(self.index, 1).transpose()?.map(|index| index as u32);
         let start =
             (read(self.offset, 1).transpose()?.unwrap_or(0) as u32).wrapping_add(self.immediate);

@@ -7,7 +7,7 @@ use crate::isa::alu::ports::Source;
 use crate::isa::{Action, action};
 use crate::machine::Location;
 use crate::syntax::{Decoded, Place, Site, Statement};
-use crate::{BufferDescriptor, Generation, Sink};
+use crate::{Generation, Sink};
 
 pub(crate) fn decode(
     name: &str,
@@ -39,10 +39,7 @@ pub(crate) fn decode(
             register.map_or(Ok(0), |register| register.read(wave, 0).require(Sink::Address))?;
         let offset = variable.wrapping_add_signed(immediate);
         let (start, limit) = match from_buffer {
-            true => wave
-                .descriptor(base)
-                .map(BufferDescriptor)
-                .map(|buffer| (buffer.base(), Some(buffer.size())))?,
+            true => machine.buffer(base).map(|buffer| (buffer.base(), Some(buffer.size())))?,
             false => (wave.scalar(base, 2).require(Sink::Address)?, None),
         };
         let locate = |part: u32, size: usize| {
