@@ -1,0 +1,91 @@
+//! What a shader shares with the hardware and the driver, besides its code.
+
+use wavesmith_core::StageKind;
+
+#[derive(Clone, Debug)]
+pub struct Interface {
+    pub name: String,
+    pub kind: StageKind,
+    pub symbols: Vec<Symbol>,
+    /// What `Op::Input` reads, a dword each.
+    pub arguments: Vec<Argument>,
+    /// For each value that the shader hands to the code after it, whether it goes in a VGPR.
+    pub results: Vec<bool>,
+    pub max_workgroup_size: u32,
+    /// RSRC1's `FLOAT_MODE`.
+    pub float_mode: u8,
+    /// The pixel inputs that keep their registers even when unused.
+    pub reserved_pixel_inputs: u32,
+    /// Whether the hardware expects an export even from a wave whose pixels are all discarded.
+    pub exports_color: bool,
+    pub exports_depth: bool,
+    /// Bytes of LDS that the shader lays out itself, from address 0.
+    pub lds_size: u32,
+    pub gds_size: u32,
+    /// Bytes of private arrays in scratch memory, for each lane.
+    pub private_size: u32,
+    pub kernarg_size: u32,
+}
+
+impl Default for Interface {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            kind: StageKind::Cs,
+            symbols: Vec::new(),
+            lds_size: 0,
+            arguments: Vec::new(),
+            results: Vec::new(),
+            max_workgroup_size: 1024,
+            float_mode: 0xf0,
+            reserved_pixel_inputs: 0,
+            exports_color: true,
+            exports_depth: true,
+            gds_size: 0,
+            private_size: 0,
+            kernarg_size: 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Argument {
+    pub source: Source,
+    /// The register within the source.
+    pub index: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Sgpr,
+    /// SGPRs after all that the shader declares, which only the hardware fills.
+    SystemSgpr,
+    TrapRegister,
+    Vgpr,
+    /// A bit of `SPI_PS_INPUT_ADDR`. Unused inputs take no registers, so later ones move down.
+    PixelInput(u8),
+}
+
+/// What `Op::Symbol` names: a number that is known only when the code is loaded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Symbol {
+    /// A constant table in the code object.
+    Table { name: String, alignment: u32, bytes: Vec<u8> },
+    /// LDS that the driver places.
+    Lds { name: String, alignment: u32, size: u32 },
+    /// A layout value.
+    External { name: String },
+}
+
+impl Symbol {
+    pub fn name(&self) -> &str {
+        let (Self::Table { name, .. } | Self::Lds { name, .. } | Self::External { name }) = self;
+        name
+    }
+}
+
+impl Source {
+    pub fn is_vector(self) -> bool {
+        matches!(self, Self::Vgpr | Self::PixelInput(_))
+    }
+}

@@ -1,0 +1,197 @@
+//! Describes memory and image instructions.
+
+use super::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Space {
+    /// `base` is a 64-bit address, and `offset` is added without sign.
+    Global,
+    /// `base` is a 64-bit address of any kind of memory.
+    Flat,
+    /// `base` is a descriptor.
+    Buffer,
+    Lds,
+    Gds,
+    Private,
+}
+
+/// The first four arguments of a load, a store or an atomic. Data follows them.
+#[derive(Clone, Copy, Debug)]
+pub struct Address {
+    pub base: Value,
+    pub index: Value,
+    pub offset: Value,
+    /// A buffer's second offset, which bounds checks may ignore.
+    pub scalar_offset: Value,
+}
+
+impl Address {
+    pub const ARGUMENTS: usize = 4;
+
+    pub fn new(base: Value, offset: Value) -> Self {
+        Self { base, index: Value::UNDEF, offset, scalar_offset: Value::ZERO }
+    }
+
+    pub fn from_args(args: &[Value]) -> Self {
+        Self { base: args[0], index: args[1], offset: args[2], scalar_offset: args[3] }
+    }
+
+    pub fn to_args(self) -> [Value; 4] {
+        [self.base, self.index, self.offset, self.scalar_offset]
+    }
+}
+
+/// In the order of the opcode table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Atomic {
+    Swap,
+    /// The data is the new value, then the one to compare with.
+    CompareSwap,
+    Add,
+    Sub,
+    SMin,
+    UMin,
+    SMax,
+    UMax,
+    And,
+    Or,
+    Xor,
+    Increment,
+    Decrement,
+    FAdd,
+    FMin,
+    FMax,
+}
+
+impl Atomic {
+    pub const COUNT: usize = 16;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub space: Space,
+    /// 1, 2 or whole dwords; a short load fills up with zeros. With a format, a count of components.
+    pub size: u8,
+    /// Added to the address.
+    pub offset: i32,
+    /// The generation's own cache policy bits.
+    pub policy: u8,
+    /// Nothing writes the memory while the shader runs, and the address is a multiple of four.
+    pub constant: bool,
+    /// It must happen exactly as written.
+    pub volatile: bool,
+    pub indexed: bool,
+    /// Converts by the descriptor's format, or by `format` if that is not zero.
+    pub formatted: bool,
+    pub format: u8,
+    /// Formatted components have 16 bits, two to a dword.
+    pub halves: bool,
+    /// A second dword, this many bytes after the first. Only LDS has such pairs.
+    pub second: Option<u16>,
+    pub atomic: Atomic,
+}
+
+impl Access {
+    pub fn new(space: Space, size: u8) -> Self {
+        Self {
+            space,
+            size,
+            offset: 0,
+            policy: 0,
+            constant: false,
+            volatile: false,
+            indexed: false,
+            formatted: false,
+            format: 0,
+            halves: false,
+            second: None,
+            atomic: Atomic::Swap,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageKind {
+    Load,
+    Store,
+    Atomic(Atomic),
+    Size,
+    Sample,
+    Gather,
+    Lod,
+}
+
+/// The arguments are the image, the sampler, the data, then the address in the hardware's order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Image {
+    pub kind: ImageKind,
+    /// The hardware's number for 1D, 2D, cube and so on.
+    pub dimension: u8,
+    pub components: u8,
+    pub policy: u8,
+    pub unnormalized: bool,
+    pub half_address: bool,
+    pub half_gradients: bool,
+    pub half_data: bool,
+    pub compare: bool,
+    pub offset: bool,
+    pub clamp: bool,
+    pub bias: bool,
+    pub gradients: bool,
+    pub level: bool,
+    pub level_zero: bool,
+}
+
+impl Image {
+    pub const FIXED_ARGUMENTS: usize = 3;
+
+    pub fn has_sampler(&self) -> bool {
+        matches!(self.kind, ImageKind::Sample | ImageKind::Gather | ImageKind::Lod)
+    }
+
+    pub fn writes(&self) -> bool {
+        matches!(self.kind, ImageKind::Store | ImageKind::Atomic(_))
+    }
+
+    /// Whether the level of detail comes from the coordinates of the other pixels in the quad.
+    pub fn needs_helpers(&self) -> bool {
+        self.has_sampler() && !(self.gradients || self.level || self.level_zero)
+    }
+}
+
+/// Who must see the effect of a fence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Wave,
+    Workgroup,
+    Device,
+    System,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Fence {
+    pub scope: Scope,
+    pub acquire: bool,
+    pub release: bool,
+}
+
+impl Fence {
+    pub fn to_imm(self) -> u32 {
+        (self.scope as u32) << 2 | u32::from(self.acquire) << 1 | u32::from(self.release)
+    }
+
+    pub fn from_imm(imm: u32) -> Self {
+        let scopes = [Scope::Wave, Scope::Workgroup, Scope::Device, Scope::System];
+        Self { scope: scopes[imm as usize >> 2 & 3], acquire: imm & 2 != 0, release: imm & 1 != 0 }
+    }
+}
+
+/// The kinds of work in flight that `Op::Drain` can wait for, as bits.
+pub mod counters {
+    pub const LOAD: u32 = 1;
+    pub const SAMPLE: u32 = 2;
+    pub const STORE: u32 = 4;
+    pub const LDS: u32 = 8;
+    pub const SCALAR: u32 = 16;
+    pub const EXPORT: u32 = 32;
+}

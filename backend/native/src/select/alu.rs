@@ -1,0 +1,396 @@
+//! Arithmetic, on the scalar unit where `Uniformity` says so.
+
+use super::Selector;
+use crate::ir::{CLAMP, Compare, Float, Op, Type, Value, float_compare};
+use crate::machine::Opcode::{self, *};
+use crate::machine::{Operand, flags};
+use crate::passes::Place;
+use crate::{Result, lacks};
+
+/// The scalar instruction that takes an operation's arguments as they are.
+fn scalar_opcode(op: Op) -> Opcode {
+    match op {
+        Op::And => s_and_b32,
+        Op::Or => s_or_b32,
+        Op::Xor => s_xor_b32,
+        Op::IAdd => s_add_u32,
+        Op::ISub => s_sub_u32,
+        Op::IMul => s_mul_i32,
+        Op::UMulHi => s_mul_hi_u32,
+        Op::SMulHi => s_mul_hi_i32,
+        Op::Shl => s_lshl_b32,
+        Op::LShr => s_lshr_b32,
+        Op::AShr => s_ashr_i32,
+        Op::Shl64 => s_lshl_b64,
+        Op::LShr64 => s_lshr_b64,
+        Op::AShr64 => s_ashr_i64,
+        Op::SMin => s_min_i32,
+        Op::SMax => s_max_i32,
+        Op::UMin => s_min_u32,
+        Op::UMax => s_max_u32,
+        Op::BitCount => s_bcnt1_i32_b32,
+        Op::BitReverse => s_brev_b32,
+        Op::TrailingZeros => s_ctz_i32_b32,
+        Op::LeadingZeros => s_clz_i32_u32,
+        Op::LeadingSigns => s_cls_i32,
+        Op::Pack => s_pack_ll_b32_b16,
+        Op::FAdd => s_add_f32,
+        Op::FSub => s_sub_f32,
+        Op::FMul => s_mul_f32,
+        Op::FMin => s_min_f32,
+        Op::FMax => s_max_f32,
+        Op::Floor => s_floor_f32,
+        Op::Ceil => s_ceil_f32,
+        Op::Trunc => s_trunc_f32,
+        Op::Round => s_rndne_f32,
+        Op::FromSigned => s_cvt_f32_i32,
+        Op::FromUnsigned => s_cvt_f32_u32,
+        Op::ToSigned => s_cvt_i32_f32,
+        Op::ToUnsigned => s_cvt_u32_f32,
+        _ => unreachable!("`Uniformity` keeps {op:?} off the scalar unit"),
+    }
+}
+
+/// The vector instruction that takes an integer operation's arguments as they are, and its flags.
+fn integer_opcode(op: Op) -> Option<(Opcode, u32)> {
+    let opcode = match op {
+        Op::UAddSat => return Some((v_add_nc_u32, flags::CLAMP)),
+        Op::USubSat => return Some((v_sub_nc_u32, flags::CLAMP)),
+        Op::SAddSat => return Some((v_add_nc_i32, flags::CLAMP)),
+        Op::SSubSat => return Some((v_sub_nc_i32, flags::CLAMP)),
+        Op::And => v_and_b32,
+        Op::Or => v_or_b32,
+        Op::Xor => v_xor_b32,
+        Op::IAdd => v_add_nc_u32,
+        Op::ISub => v_sub_nc_u32,
+        Op::IMul => v_mul_lo_u32,
+        Op::UMulHi => v_mul_hi_u32,
+        Op::SMulHi => v_mul_hi_i32,
+        Op::SMin => v_min_i32,
+        Op::SMax => v_max_i32,
+        Op::UMin => v_min_u32,
+        Op::UMax => v_max_u32,
+        Op::UBfe => v_bfe_u32,
+        Op::SBfe => v_bfe_i32,
+        Op::BitReverse => v_bfrev_b32,
+        Op::TrailingZeros => v_ctz_i32_b32,
+        Op::LeadingZeros => v_clz_i32_u32,
+        Op::LeadingSigns => v_cls_i32,
+        Op::AlignBit => v_alignbit_b32,
+        Op::AlignByte => v_alignbyte_b32,
+        Op::PermuteBytes => v_perm_b32,
+        Op::Sad => v_sad_u8,
+        Op::MaskedSad => v_msad_u8,
+        Op::PackSigned => v_cvt_pk_i16_i32,
+        Op::PackUnsigned => v_cvt_pk_u16_u32,
+        Op::CountBelowLo => v_mbcnt_lo_u32_b32,
+        Op::CountBelowHi => v_mbcnt_hi_u32_b32,
+        Op::Add3 => v_add3_u32,
+        Op::ShlAdd => v_lshl_add_u32,
+        Op::AddShl => v_add_lshl_u32,
+        Op::ShlOr => v_lshl_or_b32,
+        Op::AndOr => v_and_or_b32,
+        Op::Or3 => v_or3_b32,
+        Op::Mad24 => v_mad_u32_u24,
+        _ => return None,
+    };
+    Some((opcode, 0))
+}
+
+fn float_opcode(op: Op, format: Float) -> Option<Opcode> {
+    use Float::*;
+    // The instruction for singles, and how many of the formats follow it in the table.
+    let (first, formats) = match (op, format) {
+        (Op::FAdd, Halves) => return Some(v_pk_add_f16),
+        (Op::FMul, Halves) => return Some(v_pk_mul_f16),
+        (Op::Fma, Halves) => return Some(v_pk_fma_f16),
+        (Op::FMin, Halves) => return Some(v_pk_min_f16),
+        (Op::FMax, Halves) => return Some(v_pk_max_f16),
+        (Op::FromSigned, Double) => return Some(v_cvt_f64_i32),
+        (Op::FromUnsigned, Double) => return Some(v_cvt_f64_u32),
+        (Op::ToSigned, Double) => return Some(v_cvt_i32_f64),
+        (Op::ToUnsigned, Double) => return Some(v_cvt_u32_f64),
+        (Op::FromSingle, Half) => return Some(v_cvt_f16_f32),
+        (Op::FromSingle, Double) => return Some(v_cvt_f64_f32),
+        (Op::ToSingle, Half) => return Some(v_cvt_f32_f16),
+        (Op::ToSingle, Double) => return Some(v_cvt_f32_f64),
+        (Op::FSub, Double) => return Some(v_add_f64),
+        (Op::FAdd, _) => (v_add_f32, 3),
+        (Op::FSub, Half) => return Some(v_sub_f16),
+        (Op::FSub, _) => (v_sub_f32, 1),
+        (Op::FMul, _) => (v_mul_f32, 3),
+        (Op::Fma, _) => (v_fma_f32, 3),
+        (Op::FMin, _) => (v_min_f32, 3),
+        (Op::FMax, _) => (v_max_f32, 3),
+        (Op::Floor, _) => (v_floor_f32, 3),
+        (Op::Ceil, _) => (v_ceil_f32, 3),
+        (Op::Trunc, _) => (v_trunc_f32, 3),
+        (Op::Round, _) => (v_rndne_f32, 3),
+        (Op::Fract, _) => (v_fract_f32, 3),
+        (Op::Rcp, _) => (v_rcp_f32, 3),
+        (Op::Rsq, _) => (v_rsq_f32, 3),
+        (Op::Sqrt, _) => (v_sqrt_f32, 3),
+        (Op::Ldexp, _) => (v_ldexp_f32, 3),
+        (Op::Mantissa, _) => (v_frexp_mant_f32, 3),
+        (Op::Exponent, _) => (v_frexp_exp_i32_f32, 3),
+        (Op::FClass, _) => (v_cmp_class_f32, 3),
+        (Op::Exp2, _) => (v_exp_f32, 2),
+        (Op::Log2, _) => (v_log_f32, 2),
+        (Op::Sin, _) => (v_sin_f32, 2),
+        (Op::Cos, _) => (v_cos_f32, 2),
+        (Op::FMed3, _) => (v_med3_f32, 2),
+        (Op::FMin3, _) => (v_min3_f32, 1),
+        (Op::FMax3, _) => (v_max3_f32, 1),
+        (Op::MulLegacy, _) => (v_mul_dx9_zero_f32, 1),
+        (Op::FmaLegacy, _) => (v_fma_dx9_zero_f32, 1),
+        (Op::CubeId, _) => (v_cubeid_f32, 1),
+        (Op::CubeS, _) => (v_cubesc_f32, 1),
+        (Op::CubeT, _) => (v_cubetc_f32, 1),
+        (Op::CubeMajor, _) => (v_cubema_f32, 1),
+        (Op::FromSigned, _) => (v_cvt_f32_i32, 1),
+        (Op::FromUnsigned, _) => (v_cvt_f32_u32, 1),
+        (Op::ToSigned, _) => (v_cvt_i32_f32, 1),
+        (Op::ToUnsigned, _) => (v_cvt_u32_f32, 1),
+        (Op::PackHalves, _) => (v_cvt_pk_rtz_f16_f32, 1),
+        (Op::PackSnorm, _) => (v_cvt_pk_norm_i16_f32, 1),
+        (Op::PackUnorm, _) => (v_cvt_pk_norm_u16_f32, 1),
+        _ => return None,
+    };
+    ((format as usize) < formats).then(|| first.plus(format as usize))
+}
+
+impl Selector<'_> {
+    pub(super) fn alu(&mut self, value: Value) -> Result<Operand> {
+        let (inst, args) = (self.shader[value], self.shader.args(value));
+        Ok(match (inst.op, args) {
+            (Op::Extract, &[tuple]) => self.operand(tuple).part(inst.imm as u8, inst.ty.0),
+            (Op::FNeg | Op::FAbs | Op::Not | Op::ToSingle, _) => self.materialize(value),
+            (Op::And | Op::Or | Op::Xor, &[a, b]) if inst.ty == Type::BOOL => {
+                self.boolean(inst.op, a, b)
+            }
+            (Op::ICmp | Op::FCmp, &[a, b]) => self.compare(value, a, b),
+            (Op::Add64 | Op::Sub64, _) => self.wide_sum(value),
+            _ if self.place(value) == Place::Scalar && inst.imm & CLAMP == 0 => {
+                self.scalar_alu(value)
+            }
+            _ => self.vector_alu(value)?,
+        })
+    }
+
+    /// Gives a register to a value that most users can do without.
+    pub(super) fn materialize(&mut self, value: Value) -> Operand {
+        let (inst, arg) = (self.shader[value], self.shader.args(value)[0]);
+        match inst.op {
+            Op::ICmp => {
+                self.test(value);
+                self.new_mask_op(s_cselect_b32, &[Operand::ONES, Operand::ZERO])
+            }
+            Op::Not => {
+                let mask = self.operand(arg);
+                self.new_mask_op(s_not_b32, &[mask])
+            }
+            Op::ToSingle => {
+                let opcode =
+                    if Float::of(inst.imm) == Float::Half { v_cvt_f32_f16 } else { v_cvt_f32_f64 };
+                self.float_alu(value, opcode)
+            }
+            Op::FNeg | Op::FAbs => {
+                let (source, home, top) = (self.operand(arg), self.new_home(value), inst.ty.0 - 1);
+                let sign = if Float::of(inst.imm) == Float::Half { 1 << 15 } else { 1 << 31 };
+                let (scalar, vector, bits) = if inst.op == Op::FNeg {
+                    (s_xor_b32, v_xor_b32, sign)
+                } else {
+                    (s_and_b32, v_and_b32, !sign)
+                };
+                let uses = [Operand::constant(bits), source.part(top, 1)];
+                self.copy(home.part(0, top), source.part(0, top));
+                if self.code.is_vector(home) {
+                    self.vector_op(vector, &[home.part(top, 1)], &uses);
+                } else {
+                    self.scalar_op(scalar, home.part(top, 1), &uses);
+                }
+                home
+            }
+            op => unreachable!("the {op:?} has no register yet"),
+        }
+    }
+
+    fn boolean(&mut self, op: Op, a: Value, b: Value) -> Operand {
+        let (a, b) = if self.shader[a].op == Op::Not { (b, a) } else { (a, b) };
+        let (opcode, b) = match (op, self.shader.matches(b, Op::Not)) {
+            (Op::And, Some([b])) => (s_and_not1_b32, b),
+            (Op::Or, Some([b])) => (s_or_not1_b32, b),
+            _ => (scalar_opcode(op), b),
+        };
+        let uses = [self.operand(a), self.operand(b)];
+        self.new_mask_op(opcode, &uses)
+    }
+
+    fn compare(&mut self, value: Value, a: Value, b: Value) -> Operand {
+        let (inst, mask) = (self.shader[value], self.new_condition());
+        // The short encoding takes a VGPR as its second source.
+        let swaps = self.place(b) == Place::Scalar;
+        let (a, b) = if swaps { (b, a) } else { (a, b) };
+        if inst.op == Op::ICmp {
+            let compare =
+                if swaps { Compare::of(inst.imm).swapped() } else { Compare::of(inst.imm) };
+            let uses = [self.source(a), self.source(b)];
+            self.vector_op(v_cmp_eq_u32.plus(compare as usize), &[mask], &uses);
+            return mask;
+        }
+        const CONDITIONS: usize = 14;
+        let (format, imm) =
+            (Float::of(inst.imm), if swaps { float_compare::swapped(inst.imm) } else { inst.imm });
+        let opcode = v_cmp_lt_f32.plus(format as usize * CONDITIONS + (imm >> 8) as usize - 1);
+        let [(a, first), (b, second)] = [a, b].map(|arg| self.float_source(arg, format));
+        self.vector_op(opcode, &[mask], &[a, b]).flags = first | second << 1 | encoding_for(format);
+        mask
+    }
+
+    fn wide_sum(&mut self, value: Value) -> Operand {
+        let (args, home) = (self.shader.args(value), self.new_home(value));
+        let [a, a_high, b, b_high] = [0, 1, 2, 3].map(|index| self.source(args[index]));
+        let (low, high, step) =
+            (home.part(0, 1), home.part(1, 1), 2 * usize::from(self.shader[value].op == Op::Sub64));
+        if self.place(value) == Place::Scalar {
+            self.scalar_op(s_add_u32.plus(step), low, &[a, b]);
+            self.scalar_op(s_addc_u32.plus(step), high, &[a_high, b_high]);
+        } else {
+            let carry = self.new_condition();
+            self.vector_op(v_add_co_u32.plus(step), &[low, carry], &[a, b]);
+            self.vector_op(
+                v_add_co_ci_u32.plus(step),
+                &[high, Operand::None],
+                &[a_high, b_high, carry],
+            );
+        }
+        home
+    }
+
+    fn scalar_alu(&mut self, value: Value) -> Operand {
+        let (op, args, home) =
+            (self.shader[value].op, self.shader.args(value), self.new_home(value));
+        match (op, args) {
+            (Op::Select, &[condition, a, b]) => {
+                let uses = [self.scalar(a), self.scalar(b)];
+                self.test(condition);
+                self.scalar_op(s_cselect_b32, home, &uses);
+            }
+            (Op::UBfe | Op::SBfe, &[a, offset, width]) => {
+                let field = (self.shader[offset].imm % 32) | (self.shader[width].imm % 32) << 16;
+                let uses = [self.scalar(a), Operand::constant(field)];
+                self.scalar_op(if op == Op::UBfe { s_bfe_u32 } else { s_bfe_i32 }, home, &uses);
+            }
+            _ => {
+                let uses = [0, 1]
+                    .map(|index| args.get(index).map_or(Operand::None, |&arg| self.scalar(arg)));
+                self.scalar_op(scalar_opcode(op), home, &uses[..args.len()]);
+            }
+        }
+        home
+    }
+
+    fn vector_alu(&mut self, value: Value) -> Result<Operand> {
+        let (inst, args) = (self.shader[value], self.shader.args(value));
+        if let Some(opcode) = float_opcode(inst.op, Float::of(inst.imm)) {
+            return Ok(self.float_alu(value, opcode));
+        }
+        let home = self.new_vector(inst.ty.0);
+        let clamp = if inst.imm & CLAMP != 0 { flags::CLAMP } else { 0 };
+        if let (Op::Select, &[condition, a, b]) = (inst.op, args) {
+            let [(b, first), (a, second)] = [b, a].map(|arg| self.float_source(arg, Float::Single));
+            let uses = [b, a, self.mask(condition)];
+            self.vector_op(v_cndmask_b32, &[home], &uses).flags = first | second << 1;
+            return Ok(home);
+        } else if inst.op == Op::FmaMixed {
+            self.mixed_fma(home, args, clamp);
+            return Ok(home);
+        }
+        let [a, b, c] =
+            [0, 1, 2].map(|index| args.get(index).map_or(Operand::None, |&arg| self.source(arg)));
+        let packed = (7 * flags::SELECT_HIGH) | clamp;
+        let is_small = |arg: &Value| self.shader.possible_bits(*arg) < 1 << 24;
+        let (opcode, uses, flags): (_, &[_], _) = match inst.op {
+            Op::IMul if args.iter().all(is_small) => (v_mul_u32_u24, &[a, b], 0),
+            Op::Shl => (v_lshlrev_b32, &[b, a], 0),
+            Op::LShr => (v_lshrrev_b32, &[b, a], 0),
+            Op::AShr => (v_ashrrev_i32, &[b, a], 0),
+            Op::Shl64 => (v_lshlrev_b64, &[b, a], 0),
+            Op::LShr64 => (v_lshrrev_b64, &[b, a], 0),
+            Op::AShr64 => (v_ashrrev_i64, &[b, a], 0),
+            Op::BitCount => (v_bcnt_u32_b32, &[a, Operand::ZERO], 0),
+            Op::Pack => (v_perm_b32, &[b, a, Operand::Literal(0x0504_0100)], 0),
+            Op::Dot4 => match inst.imm & 3 {
+                0 => (v_dot4_u32_u8, &[a, b, c], packed),
+                3 if v_dot4_i32_i8.number(self.target.encoding).is_some() => {
+                    (v_dot4_i32_i8, &[a, b, c], packed)
+                }
+                signs => (v_dot4_i32_iu8, &[a, b, c], packed | (signs * flags::NEGATE)),
+            },
+            // An inline constant would stand for a 16-bit number.
+            Op::UDot2 | Op::SDot2 | Op::FDot2 => {
+                let opcode = v_dot2_u32_u16.plus(inst.op as usize - Op::UDot2 as usize);
+                (opcode, &[self.prepare(a, 0, true), self.prepare(b, 0, true), c], packed)
+            }
+            op => {
+                let missing =
+                    || lacks(format_args!("{op:?} in the format {:?}", Float::of(inst.imm)));
+                let (opcode, flags) = integer_opcode(op).ok_or_else(missing)?;
+                (opcode, &[a, b, c][..args.len()], flags)
+            }
+        };
+        self.vector_op(opcode, &[home], uses).flags = flags;
+        Ok(home)
+    }
+
+    fn float_alu(&mut self, value: Value, opcode: Opcode) -> Operand {
+        let (inst, args) = (self.shader[value], self.shader.args(value));
+        let format = Float::of(inst.imm);
+        let takes_singles =
+            matches!(inst.op, Op::FromSingle | Op::PackHalves | Op::PackSnorm | Op::PackUnorm);
+        let mut flags = encoding_for(format) | if inst.imm & CLAMP != 0 { flags::CLAMP } else { 0 };
+        let mut uses = [Operand::None; 3];
+        for (index, (&arg, &letter)) in args.iter().zip(inst.op.signature()).enumerate() {
+            let (operand, modifiers) = match letter {
+                b'f' => self.float_source(arg, format),
+                _ if takes_singles => self.float_source(arg, Float::Single),
+                _ => (self.source(arg), 0),
+            };
+            (uses[index], flags) = (operand, flags | modifiers << index);
+        }
+        if inst.op == Op::FSub && format == Float::Double {
+            flags ^= flags::NEGATE << 1;
+        }
+        let home =
+            if inst.ty == Type::BOOL { self.new_condition() } else { self.new_vector(inst.ty.0) };
+        self.vector_op(opcode, &[home], &uses[..args.len()]).flags = flags;
+        home
+    }
+
+    fn mixed_fma(&mut self, home: Operand, args: &[Value], mut flags: u32) {
+        let uses = [0, 1, 2].map(|index| {
+            let (single, signs) = self.strip_signs(args[index], Float::Single);
+            let (source, selects) = match self.shader.widened_half(single) {
+                Some((dword, is_high)) => {
+                    (dword, flags::SELECT_HIGH | (u32::from(is_high) * flags::SELECT))
+                }
+                None => (single, 0),
+            };
+            flags |= (signs | selects) << index;
+            match self.source(source) {
+                // Whether an inline float is a half or a single here differs between manuals.
+                constant @ Operand::Inline(240..) => self.prepare(constant, 0, false),
+                operand => operand,
+            }
+        });
+        self.vector_op(v_fma_mix_f32, &[home], &uses).flags = flags;
+    }
+}
+
+fn encoding_for(format: Float) -> u32 {
+    match format {
+        Float::Half => flags::LONG,
+        Float::Halves => 7 * flags::SELECT_HIGH,
+        Float::Single | Float::Double => 0,
+    }
+}

@@ -1,0 +1,468 @@
+//! Loads, stores, atomics, images and what orders them.
+
+use super::{Scratch, Selector};
+use crate::ir::{
+    Access, Address, Atomic, Fence, Image, ImageKind, Op, Scope, Space, Value, counters,
+};
+use crate::machine::Opcode::{self, *};
+use crate::machine::{Operand, flags};
+use crate::passes::Place;
+use crate::{Result, lacks};
+
+/// Each family in the opcode table has six loads, six stores, then atomics of 32 and of 64 bits.
+const SIZES: usize = 6;
+const MAX_SCALAR_OFFSET: i32 = (1 << 20) - 65;
+const ALL_MEMORY: u32 = counters::LOAD | counters::SAMPLE | counters::STORE | counters::LDS;
+const SYSTEM_SCOPE: u8 = (Scope::System as u8) << 3;
+
+/// An access's place in its family.
+fn step(op: Op, access: &Access) -> usize {
+    let size = if access.size < 4 {
+        usize::from(access.size) - 1
+    } else {
+        usize::from(access.size) / 4 + 1
+    };
+    match op {
+        Op::Load => size,
+        Op::Store => SIZES + size,
+        _ => 2 * SIZES + Atomic::COUNT * usize::from(access.size == 8) + access.atomic as usize,
+    }
+}
+
+fn image_opcode(image: &Image) -> Result<Opcode> {
+    let (compare, offset, clamp) =
+        (usize::from(image.compare), usize::from(image.offset), usize::from(image.clamp));
+    // Samples are listed by comparison, by how the level is found, and by offset.
+    let level = match (image.gradients, image.level, image.bias, image.level_zero) {
+        (false, false, false, false) => clamp,
+        (true, false, false, false) => 2 + clamp,
+        (false, true, false, false) if clamp == 0 => 4,
+        (false, false, true, false) => 5 + clamp,
+        (false, false, false, true) if clamp == 0 => 7,
+        _ => return Err(lacks("this mix of image operands")),
+    };
+    Ok(match image.kind {
+        ImageKind::Load => image_load.plus(image.level.into()),
+        ImageKind::Store => image_store.plus(image.level.into()),
+        ImageKind::Size => image_get_resinfo,
+        ImageKind::Atomic(atomic) => image_atomic_swap.plus(atomic as usize),
+        ImageKind::Lod => image_get_lod,
+        ImageKind::Gather if image.gradients => return Err(lacks("gathers with gradients")),
+        ImageKind::Gather => {
+            image_gather4.plus(12 * compare + 2 * (level - 2 * usize::from(level > 1)) + offset)
+        }
+        ImageKind::Sample if image.half_gradients => {
+            image_sample_d_g16.plus(4 * compare + 2 * clamp + offset)
+        }
+        ImageKind::Sample => image_sample.plus(16 * compare + 2 * level + offset),
+    })
+}
+
+impl Selector<'_> {
+    pub(super) fn memory(&mut self, value: Value) -> Result<Operand> {
+        let (op, args) = (self.shader[value].op, self.shader.args(value));
+        if op == Op::Image {
+            return self.image(value);
+        }
+        let (access, address) = (*self.shader.access(value), Address::from_args(args));
+        if self.place(value) == Place::Scalar {
+            return Ok(self.scalar_load(value, access, address));
+        }
+        if op == Op::Load {
+            let home = self.new_vector(self.shader[value].ty.0);
+            for start in (0..home.width()).step_by(4) {
+                let part = home.part(start, (home.width() - start).min(4));
+                let size = if home.width() > 4 { 4 * part.width() } else { access.size };
+                let access =
+                    Access { size, offset: access.offset + 4 * i32::from(start), ..access };
+                self.access(op, access, address, &[part], Operand::None)?;
+            }
+            return Ok(home);
+        }
+        let data = args[Address::ARGUMENTS];
+        let returns =
+            op == Op::Atomic && (self.uses.count(value) > 0 || access.atomic == Atomic::Swap);
+        let width = self.shader[value].ty.0;
+        // A buffer's atomic returns the old value in place of its data.
+        let (data, home) = match (returns, access.space) {
+            (true, Space::Buffer) => (self.writable_copy(data), None),
+            (true, _) => (self.vector(data), Some(self.new_vector(width))),
+            (false, _) => (self.vector(data), None),
+        };
+        let defs = &[home.unwrap_or(data)][..returns.into()];
+        if self.target.scoped_caches
+            && op == Op::Store
+            && access.policy & SYSTEM_SCOPE == SYSTEM_SCOPE
+        {
+            self.emit(drain, ALL_MEMORY | counters::SCALAR);
+        }
+        self.access(op, access, address, defs, data)?;
+        Ok(defs.first().map_or(Operand::None, |def| def.part(0, width)))
+    }
+
+    fn scalar_load(&mut self, value: Value, access: Access, address: Address) -> Operand {
+        let (base, home) = (self.scalar(address.base), self.new_home(value));
+        let mut dynamic = self.scalar(address.offset);
+        // The hardware adds without wrapping, and a buffer's offset may have been meant to wrap.
+        let may_wrap =
+            access.space == Space::Buffer && self.shader.possible_bits(address.offset) >= 1 << 31;
+        let mut offset = access.offset;
+        if may_wrap || offset > MAX_SCALAR_OFFSET {
+            dynamic = self.prepare(dynamic, std::mem::take(&mut offset) as u32, false);
+        }
+        let dynamic =
+            if dynamic == Operand::ZERO { Operand::None } else { self.prepare(dynamic, 0, false) };
+        let (first, mut done) =
+            (if access.space == Space::Buffer { s_buffer_load_b32 } else { s_load_b32 }, 0);
+        while done < home.width() {
+            let power = (home.width() - done).ilog2();
+            let load = self.code.push(
+                first.plus(power as usize),
+                &[home.part(done, 1 << power)],
+                &[base, dynamic],
+            );
+            load.imm = offset as u32 + 4 * u32::from(done);
+            done += 1 << power;
+        }
+        home
+    }
+
+    /// The lanes' part of an address, and the constant part if it is at most `max`, a mask.
+    fn split_offset(&mut self, dynamic: Value, constant: i32, max: i32) -> (Operand, u32) {
+        let (source, excess) = (self.operand(dynamic), (constant & !max) as u32);
+        let lanes = if source == Operand::ZERO && excess == 0 {
+            Operand::None
+        } else {
+            self.prepare(source, excess, true)
+        };
+        (lanes, (constant & max) as u32)
+    }
+
+    /// For instructions that must have an address in a VGPR.
+    fn or_zero(&mut self, address: Operand) -> Operand {
+        if address == Operand::None { self.prepare(Operand::ZERO, 0, true) } else { address }
+    }
+
+    fn access(
+        &mut self,
+        op: Op,
+        mut access: Access,
+        address: Address,
+        defs: &[Operand],
+        data: Operand,
+    ) -> Result<()> {
+        if op == Op::Atomic && !defs.is_empty() {
+            access.policy |= self.target.atomic_return;
+        }
+        match access.space {
+            Space::Buffer => self.buffer(op, access, address, defs, data),
+            Space::Global | Space::Flat => self.global(op, access, address, defs, data),
+            Space::Lds | Space::Gds => self.lds(op, access, address, defs, data),
+            Space::Private => {
+                let scratch = self
+                    .selected
+                    .scratch
+                    .ok_or_else(|| lacks("private pointers without an alloca"))?;
+                let (lanes, offset) =
+                    self.split_offset(address.offset, access.offset, Scratch::MAX_OFFSET as i32);
+                let inst = scratch.access(self.code, step(op, &access), defs, lanes, data, offset);
+                self.code.insts.push(inst);
+            }
+        }
+        if access.volatile && matches!(access.space, Space::Global | Space::Flat) {
+            self.emit(drain, ALL_MEMORY);
+        }
+        Ok(())
+    }
+
+    fn issue(
+        &mut self,
+        writes: bool,
+        opcode: Opcode,
+        defs: &[Operand],
+        uses: &[Operand],
+        imm: u32,
+        flags: u32,
+    ) {
+        let emit = |s: &mut Self| {
+            let inst = s.code.push(opcode, defs, uses);
+            (inst.imm, inst.flags) = (imm, flags);
+        };
+        if writes { self.in_live_lanes(emit) } else { emit(self) }
+    }
+
+    fn global(
+        &mut self,
+        op: Op,
+        access: Access,
+        address: Address,
+        defs: &[Operand],
+        data: Operand,
+    ) {
+        let max = self.target.max_global_offset;
+        let is_global = access.space == Space::Global;
+        let (excess, offset) = ((access.offset & !max) as u32, (access.offset & max) as u32);
+        let excess_fits = excess == 0 || self.shader.possible_bits(address.offset) < 1 << 31;
+        let (lanes, base) = if is_global && excess_fits && self.place(address.base) == Place::Scalar
+        {
+            let (lanes, _) = self.split_offset(address.offset, access.offset, max);
+            (self.or_zero(lanes), self.scalar(address.base))
+        } else {
+            let mut sum = self.operand(address.base);
+            for addend in [self.operand(address.offset), Operand::constant(excess)] {
+                if addend != Operand::ZERO {
+                    let (next, carry) = (self.new_vector(2), self.new_condition());
+                    self.vector_op(
+                        v_add_co_u32,
+                        &[next.part(0, 1), carry],
+                        &[sum.part(0, 1), addend],
+                    );
+                    self.vector_op(
+                        v_add_co_ci_u32,
+                        &[next.part(1, 1), Operand::None],
+                        &[Operand::ZERO, sum.part(1, 1), carry],
+                    );
+                    sum = next;
+                }
+            }
+            (self.prepare(sum, 0, true), Operand::None)
+        };
+        let flags = u32::from(access.policy) | if is_global { flags::GLOBAL } else { 0 };
+        self.issue(
+            op != Op::Load,
+            global_load_u8.plus(step(op, &access)),
+            defs,
+            &[lanes, base, data],
+            offset,
+            flags,
+        );
+    }
+
+    fn lds(&mut self, op: Op, access: Access, address: Address, defs: &[Operand], data: Operand) {
+        let max = if access.second.is_some() { 1023 } else { 0xffff };
+        let (lanes, mut offset) = self.split_offset(address.offset, access.offset, max);
+        let mut uses = [self.or_zero(lanes), data, Operand::None, Operand::None];
+        let half = data.width() / 2;
+        let opcode = if let Some(distance) = access.second {
+            offset = (offset / 4) | ((offset + u32::from(distance)) / 4) << 8;
+            [uses[1], uses[2]] = [data.part(0, 1), data.part(1, 1)];
+            if op == Op::Load { ds_load_2addr_b32 } else { ds_store_2addr_b32 }
+        } else if op == Op::Atomic {
+            if access.atomic == Atomic::CompareSwap {
+                let (new, expected) = (data.part(0, half), data.part(half, half));
+                [uses[1], uses[2]] = if self.target.lds_swap_value_first {
+                    [new, expected]
+                } else {
+                    [expected, new]
+                };
+            }
+            // A swap always returns, so the other list lacks it.
+            let (first, skipped) =
+                if defs.is_empty() { (ds_cmpstore_b32, 1) } else { (ds_storexchg_rtn_b32, 0) };
+            first.plus(
+                (Atomic::COUNT - skipped) * usize::from(access.size == 8) + access.atomic as usize
+                    - skipped,
+            )
+        } else {
+            ds_load_u8.plus(step(op, &access))
+        };
+        if access.space == Space::Gds {
+            self.set_m0(Operand::constant(self.shader.interface.gds_size));
+            uses[3] = Operand::M0;
+        }
+        self.issue(
+            op != Op::Load,
+            opcode,
+            defs,
+            &uses,
+            offset,
+            if access.space == Space::Gds { flags::GDS } else { 0 },
+        );
+    }
+
+    fn buffer(
+        &mut self,
+        op: Op,
+        access: Access,
+        address: Address,
+        defs: &[Operand],
+        data: Operand,
+    ) {
+        let (mut lanes, offset) =
+            self.split_offset(address.offset, access.offset, self.target.max_buffer_offset);
+        let mut flags = u32::from(access.policy) | u32::from(access.format) << flags::LAYOUT_SHIFT;
+        flags |= if lanes == Operand::None { 0 } else { flags::OFFSET };
+        if access.indexed {
+            flags |= flags::INDEX;
+            if lanes == Operand::None {
+                lanes = self.vector(address.index);
+            } else {
+                let (both, index) = (self.new_vector(2), self.operand(address.index));
+                self.copy_as(both.part(0, 1), index, true);
+                self.copy_as(both.part(1, 1), lanes, true);
+                lanes = both;
+            }
+        }
+        let opcode = if access.formatted {
+            let first =
+                if access.format == 0 { buffer_load_format_x } else { tbuffer_load_format_x };
+            first.plus(
+                8 * usize::from(op == Op::Store)
+                    + 4 * usize::from(access.halves)
+                    + usize::from(access.size)
+                    - 1,
+            )
+        } else {
+            buffer_load_u8.plus(step(op, &access))
+        };
+        self.with_uniform([address.base, address.scalar_offset], &[], |s, [descriptor, scalar]| {
+            let scalar = match scalar {
+                Operand::Inline(_) if s.target.constant_buffer_offsets => scalar,
+                Operand::ZERO => Operand::None,
+                _ => s.prepare(scalar, 0, false),
+            };
+            s.issue(
+                op != Op::Load,
+                opcode,
+                defs,
+                &[lanes, descriptor, scalar, data],
+                offset,
+                flags,
+            );
+        });
+    }
+
+    fn image(&mut self, value: Value) -> Result<Operand> {
+        let (image, args, width) =
+            (self.shader.image(value), self.shader.args(value), self.shader[value].ty.0);
+        let (opcode, address) = (image_opcode(image)?, &args[Image::FIXED_ARGUMENTS..]);
+        let mut flags = u32::from(image.policy) | u32::from(image.dimension) << flags::LAYOUT_SHIFT;
+        flags |= u32::from(image.unnormalized || !image.has_sampler()) * flags::UNNORMALIZED;
+        flags |= (u32::from(image.half_address) * flags::HALF_ADDRESS)
+            | (u32::from(image.half_data) * flags::HALF_DATA);
+        let (data, def) = match image.kind {
+            ImageKind::Atomic(_) if self.uses.count(value) > 0 => {
+                flags |= u32::from(self.target.atomic_return);
+                let data = self.writable_copy(args[2]);
+                (data, Some(data))
+            }
+            _ if image.writes() => (self.vector(args[2]), None),
+            _ => (Operand::None, Some(self.new_vector(width))),
+        };
+        // The last address operand takes all the dwords that have none of their own.
+        let room = self.target.image_addresses[usize::from(image.has_sampler())];
+        let (single, rest) =
+            address.split_at(if address.len() > room { room - 1 } else { address.len() });
+        let mut uses = vec![Operand::None, Operand::None, data];
+        uses.extend(single.iter().map(|&dword| self.vector(dword)));
+        if !rest.is_empty() {
+            let run = self.new_vector(rest.len() as u8);
+            for (index, &dword) in (0..).zip(rest) {
+                let source = self.operand(dword);
+                self.copy_as(run.part(index, 1), source, true);
+            }
+            uses.push(run);
+        }
+        // Derivatives read the coordinates of lanes that have had their turn.
+        let kept = if image.needs_helpers() { &uses[3..] } else { &[] };
+        self.with_uniform([args[0], args[1]], kept, |s, [descriptor, sampler]| {
+            let mut uses = uses.clone();
+            uses[0] = descriptor;
+            uses[1] = if image.has_sampler() { sampler } else { Operand::None };
+            s.issue(image.writes(), opcode, def.as_slice(), &uses, image.components.into(), flags);
+        });
+        Ok(def.map_or(Operand::None, |def| def.part(0, width)))
+    }
+
+    /// Emits an instruction that needs `values` in SGPRs. If they differ between lanes, it runs in
+    /// a loop: each time for the lanes that agree with the first one left.
+    fn with_uniform(
+        &mut self,
+        values: [Value; 2],
+        kept: &[Operand],
+        emit: impl FnOnce(&mut Self, [Operand; 2]),
+    ) {
+        let differs = values.map(|value| self.place(value) == Place::Divergent);
+        let operands = [0, 1]
+            .map(|i| if differs[i] { self.vector(values[i]) } else { self.scalar(values[i]) });
+        if differs == [false; 2] {
+            return emit(self, operands);
+        }
+        let (entered, again) = (self.new_mask_op(s_mov_b32, &[self.exec()]), self.code.new_label());
+        self.emit(label, again);
+        let mut agreeing = None;
+        let uniform = operands.map(|lanes| {
+            if !self.code.is_vector(lanes) {
+                return lanes;
+            }
+            let first = self.new_scalar(lanes.width());
+            self.copy(first, lanes);
+            for dword in 0..lanes.width() {
+                let equal = self.new_condition();
+                self.code.push(
+                    v_cmp_eq_u32,
+                    &[equal],
+                    &[first.part(dword, 1), lanes.part(dword, 1)],
+                );
+                agreeing = Some(
+                    agreeing.map_or(equal, |so_far| self.new_mask_op(s_and_b32, &[so_far, equal])),
+                );
+            }
+            first
+        });
+        let left = self.new_mask_op(s_and_saveexec_b32, agreeing.as_slice());
+        emit(self, uniform);
+        self.mask_op(s_xor_b32, self.exec(), &[self.exec(), left]);
+        self.emit(s_cbranch_execnz, again);
+        self.set_exec(entered);
+        self.code.push(keep_alive, &[], kept);
+    }
+
+    pub(super) fn synchronize(&mut self, value: Value) -> Operand {
+        let inst = self.shader[value];
+        let is_one_wave = self.shader.interface.max_workgroup_size <= self.target.lanes();
+        match inst.op {
+            Op::Drain => self.emit(drain, inst.imm),
+            Op::Sleep => self.emit(s_sleep, inst.imm),
+            Op::SendMessage => {
+                let payload = self.scalar(self.shader.args(value)[0]);
+                self.set_m0(payload);
+                self.code.push(s_sendmsg, &[], &[Operand::M0]).imm = inst.imm;
+            }
+            Op::Barrier if is_one_wave => {}
+            Op::Barrier if s_barrier.number(self.target.encoding).is_some() => {
+                self.emit(s_barrier, 0)
+            }
+            Op::Barrier => {
+                self.code.push(s_barrier_signal, &[], &[Operand::ONES]);
+                self.emit(s_barrier_wait, 0xffff);
+            }
+            _ => self.fence(Fence::from_imm(inst.imm)),
+        }
+        Operand::None
+    }
+
+    fn fence(&mut self, Fence { scope, acquire, release }: Fence) {
+        if scope == Scope::Wave {
+            return;
+        }
+        let scoped = |s: &mut Self, opcode| {
+            s.code.push(opcode, &[], &[]).flags = flags::GLOBAL | (scope as u32) << 3
+        };
+        if release && scope == Scope::System && self.target.scoped_caches {
+            scoped(self, global_wb);
+        }
+        self.emit(drain, ALL_MEMORY);
+        if !acquire || scope == Scope::Workgroup && self.target.cu_mode {
+            return;
+        }
+        if self.target.scoped_caches {
+            scoped(self, global_inv);
+        } else {
+            if scope > Scope::Workgroup {
+                self.emit(buffer_gl1_inv, 0);
+            }
+            self.emit(buffer_gl0_inv, 0);
+        }
+    }
+}

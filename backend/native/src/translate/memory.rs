@@ -1,0 +1,440 @@
+//! Pointers, loads, stores, atomics and fences.
+
+use super::Translator;
+use super::operands::{Cursor, Kind, Operand, Shape, mismatch, require, tuple_type};
+use crate::bitcode::codes::inst;
+use crate::bitcode::{Instruction, Type as LlvmType, TypeId, malformed};
+use crate::budget::limit;
+use crate::ir::{Access, Address, Atomic, Compare, Fence, Op, Scope, Space, Type, Value};
+use crate::{Result, lacks};
+
+/// LLVM's address spaces.
+pub mod space {
+    pub const FLAT: u8 = 0;
+    pub const GLOBAL: u8 = 1;
+    pub const GDS: u8 = 2;
+    pub const LDS: u8 = 3;
+    pub const CONSTANT: u8 = 4;
+    pub const PRIVATE: u8 = 5;
+    pub const CONSTANT32: u8 = 6;
+    /// A 32-bit offset, then a descriptor.
+    pub const BUFFER: u8 = 7;
+    pub const DESCRIPTOR: u8 = 8;
+}
+
+/// An access at an unknown index costs a select for each dword of the frame.
+const MAX_FRAME_IN_REGISTERS: u64 = 128;
+const MAX_FRAME: usize = 128 << 10;
+
+/// The function's private arrays, one after the other.
+#[derive(Default)]
+pub struct Frame {
+    /// The value of each dword at this point of the program. Empty if the frame is in memory.
+    pub registers: Vec<Value>,
+    pub must_be_in_memory: bool,
+}
+
+/// Where an access goes.
+#[derive(Clone, Copy)]
+struct Place {
+    access: Access,
+    address: Address,
+    alignment: usize,
+}
+
+/// An atomic's ordering and scope.
+#[derive(Clone, Copy)]
+struct Ordering {
+    fence: Fence,
+    /// It orders only accesses to its own address space.
+    own_space_only: bool,
+}
+
+fn alignment(encoded: u64) -> usize {
+    1 << encoded.clamp(1, 7).saturating_sub(1)
+}
+
+impl Translator<'_> {
+    pub(super) fn lay_out_frame(&mut self, in_registers: bool) -> Result<()> {
+        let mut size = 0u64;
+        let instructions = self.module.instructions[self.body.instructions.clone()].iter();
+        let entry_block = instructions.take_while(|i| !inst::TERMINATORS.contains(&i.record.code));
+        for alloca in entry_block.filter(|i| i.record.code == inst::ALLOCA) {
+            let &[ty, _, count, _, ref space @ ..] = self.module.operands(&alloca.record) else {
+                return Err(malformed("an alloca is incomplete"));
+            };
+            require(space.iter().all(|&space| space == u64::from(space::PRIVATE)))?;
+            let count = self.operand(count as u32).and_then(|count| self.immediate(count));
+            let count = count.map_err(|_| lacks("an alloca of variable size"))?;
+            let layout = self.module.types.layout(self.module.types.id(ty)?);
+            let address = self.b.constant(size as u32);
+            size = size.saturating_add(layout.size.saturating_mul(count.into()));
+            limit(size as usize, MAX_FRAME, "bytes of private arrays")?;
+            size = size.next_multiple_of(4);
+            let pointer = Shape { kind: Kind::Pointer(space::PRIVATE), bits: 32, count: 1 };
+            let pointer = self.of_parts(pointer, &[address])?;
+            self.define(alloca.number, pointer)?;
+        }
+        if in_registers && size <= MAX_FRAME_IN_REGISTERS {
+            self.frame.registers = vec![Value::UNDEF; size as usize / 4];
+        } else {
+            self.b.shader.interface.private_size = size as u32;
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_alloca(&self, alloca: &Instruction) -> Result<()> {
+        let placed = self.values.get(alloca.number as usize).copied().flatten();
+        placed.map(drop).ok_or_else(|| lacks("an alloca outside the entry block"))
+    }
+
+    pub(super) fn element_pointer(&mut self, cursor: &mut Cursor<'_>) -> Result<Operand> {
+        let (_flags, source) = (cursor.next()?, self.module.types.id(cursor.next()?)?);
+        let base = self.typed(cursor)?;
+        self.index_pointer(base, source, |t| {
+            (!cursor.rest.is_empty()).then(|| t.typed(cursor)).transpose()
+        })
+    }
+
+    pub(super) fn index_pointer(
+        &mut self,
+        base: Operand,
+        source: TypeId,
+        mut next_index: impl FnMut(&mut Self) -> Result<Option<Operand>>,
+    ) -> Result<Operand> {
+        require(matches!(base.shape.kind, Kind::Pointer(space) if space != space::DESCRIPTOR))?;
+        let (types, is_wide) = (&self.module.types, base.shape.bits == 64);
+        let (mut sum, mut constant, mut ty) = (self.wide(base, 0), 0u64, None);
+        while let Some(index) = next_index(self)? {
+            if index.shape.count != 1 || base.shape.count != 1 {
+                return Err(lacks("vectors of pointers"));
+            }
+            if let Some(outer) = ty.filter(|&outer| matches!(types[outer], LlvmType::Struct { .. }))
+            {
+                let (member, offset) = types.member(outer, self.immediate(index)?.into())?;
+                (ty, constant) = (Some(member), constant.wrapping_add(offset));
+                continue;
+            }
+            let (element, size) =
+                ty.map_or(Ok((source, types.layout(source).size)), |ty| types.member(ty, 1))?;
+            ty = Some(element);
+            let index = self.resize(index, Shape::integer(if is_wide { 64 } else { 32 }), true)?;
+            let (index, size) = (self.wide(index, 0), self.b.wide_constant(size));
+            if is_wide {
+                let offset = self.b.wide_product(index, size);
+                sum = self.b.wide_sum(Op::Add64, sum, offset);
+            } else {
+                let offset = self.b.op(Op::IMul, &[index[0], size[0]]);
+                sum[0] = self.b.op(Op::IAdd, &[sum[0], offset]);
+            }
+        }
+        let constant = self.b.wide_constant(constant);
+        if is_wide {
+            let sum = self.b.wide_sum(Op::Add64, sum, constant);
+            return self.of_parts(base.shape, &sum);
+        }
+        let offset = self.b.op(Op::IAdd, &[sum[0], constant[0]]);
+        self.build(base.shape, |t| {
+            t.parts.push(offset);
+            t.parts.extend_from_within(base.range().start + 1..base.range().end);
+            Ok(())
+        })
+    }
+
+    fn place(&mut self, pointer: Operand, alignment: usize) -> Result<Place> {
+        let (Kind::Pointer(space), 1) = (pointer.shape.kind, pointer.shape.count) else {
+            return Err(mismatch());
+        };
+        let (low, nothing) = (self.part(pointer, 0), Value::UNDEF);
+        let (kind, base, offset) = match space {
+            space::FLAT => (Space::Flat, self.tuple(pointer)?, Value::ZERO),
+            space::GLOBAL | space::CONSTANT => (Space::Global, self.tuple(pointer)?, Value::ZERO),
+            space::CONSTANT32 => {
+                let high = self.address32_hi();
+                (Space::Global, self.b.collect(&[low, high]), Value::ZERO)
+            }
+            space::BUFFER => {
+                (Space::Buffer, self.b.collect(&self.parts[pointer.range()][1..]), low)
+            }
+            space::LDS => (Space::Lds, nothing, low),
+            space::GDS if self.target.has_gds => (Space::Gds, nothing, low),
+            space::GDS => {
+                let (gpu, name) = (self.target.gpu, self.entry.name);
+                return Err(wavesmith_core::Error::unsupported(format!(
+                    "{gpu} has no GDS, and `{name}` uses address space 2"
+                )));
+            }
+            space::PRIVATE => (Space::Private, nothing, low),
+            _ => return Err(mismatch()),
+        };
+        let constant = matches!(space, space::CONSTANT | space::CONSTANT32) && alignment >= 4;
+        let access = Access { constant, ..Access::new(kind, 0) };
+        Ok(Place { access, address: Address::new(base, offset), alignment })
+    }
+
+    /// The next access to make, of `bytes` that start at `done`.
+    fn piece(&self, place: Place, done: usize, bytes: usize) -> Access {
+        let (left, alignment) = (bytes - done, 1 << (place.alignment | done).trailing_zeros());
+        let widest = match place.access.space {
+            _ if alignment < 4 => alignment,
+            Space::Lds | Space::Gds => alignment.min(16),
+            Space::Private if !self.target.architected_scratch || self.frame_is_in_registers() => 4,
+            _ if place.access.constant => 64,
+            _ => 16,
+        };
+        let size = match left.min(widest) {
+            3 => 2,
+            size @ 4.. => size & !3,
+            size => size,
+        };
+        let constant = place.access.constant && size >= 4;
+        Access { size: size as u8, offset: done as i32, constant, ..place.access }
+    }
+
+    fn frame_is_in_registers(&self) -> bool {
+        !self.frame.registers.is_empty()
+    }
+
+    /// The size in memory of a value that can be loaded or stored.
+    fn bytes_of(shape: Shape) -> Result<usize> {
+        if matches!(shape.kind, Kind::Aggregate(_) | Kind::Exchange)
+            || !shape.bits.is_multiple_of(8)
+        {
+            return Err(lacks("loads and stores of structs, arrays or parts of bytes"));
+        }
+        Ok(shape.total_bits() / 8)
+    }
+
+    /// Reads the flags that end a load or a store.
+    fn qualify(
+        &self,
+        cursor: &mut Cursor<'_>,
+        place: &mut Place,
+        coherent: u8,
+    ) -> Result<Option<Ordering>> {
+        let volatile = cursor.next()? != 0;
+        let ordering = (!cursor.rest.is_empty()).then(|| self.ordering(cursor)).transpose()?;
+        if volatile || ordering.is_some() {
+            place.access =
+                Access { volatile: true, constant: false, policy: coherent, ..place.access };
+        }
+        Ok(ordering)
+    }
+
+    pub(super) fn load(&mut self, cursor: &mut Cursor<'_>) -> Result<Operand> {
+        let (pointer, shape) = (self.typed(cursor)?, self.shape_at(cursor)?);
+        let mut place = self.place(pointer, alignment(cursor.next()?))?;
+        let ordering = self.qualify(cursor, &mut place, self.target.coherent_load)?;
+        let bytes = Self::bytes_of(shape)?;
+        let dwords = Shape { count: bytes.div_ceil(4) as u16, ..Shape::integer(32) };
+        let dwords = self.ordered(ordering, place, |t| {
+            t.build(dwords, |t| {
+                let mut done = 0;
+                while done < bytes {
+                    let access = t.piece(place, done, bytes);
+                    let loaded = t.access(Op::Load, access, place.address, None);
+                    if done % 4 == 0 {
+                        for index in 0..access.size.div_ceil(4) {
+                            let dword = t.b.extract(loaded, index.into());
+                            t.parts.push(dword);
+                        }
+                    } else if let Some(low) = t.parts.last_mut() {
+                        let high = t.b.with(Op::Shl, loaded, 8 * (done as u32 % 4));
+                        *low = t.b.op(Op::Or, &[*low, high]);
+                    }
+                    done += usize::from(access.size);
+                }
+                Ok(())
+            })
+        })?;
+        self.unpack(dwords, shape)
+    }
+
+    pub(super) fn store(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
+        let (pointer, value) = (self.typed(cursor)?, self.typed(cursor)?);
+        let mut place = self.place(pointer, alignment(cursor.next()?))?;
+        let ordering = self.qualify(cursor, &mut place, self.target.coherent_store)?;
+        place.access.constant = false;
+        let (bytes, dwords) = (Self::bytes_of(value.shape)?, self.pack(value)?);
+        self.ordered(ordering, place, |t| {
+            let mut done = 0;
+            while done < bytes {
+                let access = t.piece(place, done, bytes);
+                let data = &t.parts[dwords.range()][done / 4..][..access.size.div_ceil(4).into()];
+                if data.iter().any(|&dword| dword != Value::UNDEF) {
+                    let mut data = t.b.collect(data);
+                    if done % 4 != 0 {
+                        data = t.b.with(Op::LShr, data, 8 * (done as u32 % 4));
+                    }
+                    t.access(Op::Store, access, place.address, Some(data));
+                }
+                done += usize::from(access.size);
+            }
+            Ok(())
+        })
+    }
+
+    fn access(&mut self, op: Op, access: Access, address: Address, data: Option<Value>) -> Value {
+        if access.space != Space::Private || !self.frame_is_in_registers() {
+            let ty = if op == Op::Load { Type(access.size.div_ceil(4)) } else { Type::VOID };
+            return self.b.memory(op, ty, access, address, data);
+        }
+        self.frame.must_be_in_memory |= access.size != 4;
+        let offset = self.b.with(Op::IAdd, address.offset, access.offset as u32);
+        let mut loaded = Value::UNDEF;
+        for (index, register) in (0..).zip(&mut self.frame.registers) {
+            let own = self.b.constant(4 * index);
+            let is_hit = self.b.compare(Compare::Eq, offset, own);
+            match data {
+                Some(data) => *register = self.b.op(Op::Select, &[is_hit, data, *register]),
+                None => loaded = self.b.op(Op::Select, &[is_hit, *register, loaded]),
+            }
+        }
+        loaded
+    }
+
+    fn ordering(&self, cursor: &mut Cursor<'_>) -> Result<Ordering> {
+        let (order, scope) = (cursor.next()?, cursor.next()?);
+        let name = self.module.sync_scopes.get(scope as usize).map_or("", String::as_str);
+        let level = name.strip_suffix("one-as").map(|rest| rest.trim_end_matches('-'));
+        let scope = match level.unwrap_or(name) {
+            "singlethread" | "wavefront" => Scope::Wave,
+            "workgroup" => Scope::Workgroup,
+            "agent" => Scope::Device,
+            "" => Scope::System,
+            _ => return Err(lacks(format_args!("the synchronisation scope {name:?}"))),
+        };
+        let fence = Fence { scope, acquire: matches!(order, 3 | 5 | 6), release: order >= 4 };
+        Ok(Ordering { fence, own_space_only: level.is_some() })
+    }
+
+    fn emit_fence(&mut self, fence: Fence) {
+        if fence.acquire || fence.release {
+            self.b.effect(Op::Fence, &[], fence.to_imm());
+        }
+    }
+
+    pub(super) fn fence(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
+        self.ordering(cursor).map(|ordering| self.emit_fence(ordering.fence))
+    }
+
+    /// Puts the fences of an ordering around an access.
+    fn ordered<T>(
+        &mut self,
+        ordering: Option<Ordering>,
+        place: Place,
+        access: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        // A wave's accesses to LDS happen in order, and no cache lies between waves.
+        let is_in_order = matches!(place.access.space, Space::Lds | Space::Gds);
+        let fence = ordering.filter(|o| !(o.own_space_only && is_in_order)).map(|o| o.fence);
+        fence.into_iter().for_each(|fence| self.emit_fence(Fence { acquire: false, ..fence }));
+        let result = access(self)?;
+        fence.into_iter().for_each(|fence| self.emit_fence(Fence { release: false, ..fence }));
+        Ok(result)
+    }
+
+    fn atomic(
+        &mut self,
+        atomic: Atomic,
+        pointer: Operand,
+        data: &[Operand],
+        ordering: Ordering,
+    ) -> Result<Operand> {
+        let (mut place, shape) = (self.place(pointer, 4)?, data[0].shape);
+        if shape.count != 1
+            || ![32, 64].contains(&shape.bits)
+            || place.access.space == Space::Private
+        {
+            return Err(lacks("atomics on vectors, on less than 32 bits or on private memory"));
+        }
+        // Where caches have scopes, an atomic happens in the first one that its scope shares.
+        let policy = if self.target.scoped_caches { (ordering.fence.scope as u8) << 3 } else { 0 };
+        let size = shape.bits as u8 / 8;
+        place.access = Access { atomic, size, policy, constant: false, ..place.access };
+        let old = self
+            .ordered(Some(ordering), place, |t| t.emit_atomic(place.access, place.address, data))?;
+        self.unpack_tuple(old, shape)
+    }
+
+    pub(super) fn emit_atomic(
+        &mut self,
+        access: Access,
+        address: Address,
+        data: &[Operand],
+    ) -> Result<Value> {
+        let (ty, packed) = (tuple_type(data[0].shape)?, self.atomic_data(data)?);
+        if access.atomic != Atomic::FAdd
+            || access.space == Space::Lds
+            || self.target.has_memory_float_add
+            || ty != Type::DWORD
+        {
+            return Ok(self.b.memory(Op::Atomic, ty, access, address, Some(packed)));
+        }
+        // Each lane tries to swap in its sum until no other got there first.
+        let load = Access { volatile: true, policy: self.target.coherent_load, ..access };
+        let first = self.b.memory(Op::Load, ty, load, address, None);
+        let done = self.b.begin(Op::Block, &[]);
+        let again = self.b.begin(Op::Loop, &[first]);
+        let expected = self.b.shader.region(again).phis().next().expect("the loop has a phi");
+        let sum = self.b.op(Op::FAdd, &[expected, packed]);
+        let (swap, both) =
+            (Access { atomic: Atomic::CompareSwap, ..access }, self.b.collect(&[sum, expected]));
+        let found = self.b.memory(Op::Atomic, ty, swap, address, Some(both));
+        let succeeded = self.b.compare(Compare::Eq, found, expected);
+        self.b.begin(Op::If, &[succeeded]);
+        self.b.jump(done, &[found]);
+        self.b.begin_else();
+        self.b.jump(again, &[found]);
+        let mut results = Vec::new();
+        (0..3).for_each(|_| self.b.end(&mut results));
+        Ok(results[0])
+    }
+
+    /// The operands of an atomic as one tuple.
+    pub(super) fn atomic_data(&mut self, data: &[Operand]) -> Result<Value> {
+        require(data.iter().all(|d| d.shape == data[0].shape && matches!(d.len(), 1 | 2)))?;
+        if data[0].shape.bits < 32 {
+            return Err(lacks("atomics on 16-bit numbers"));
+        }
+        let dwords: Vec<_> = data.iter().flat_map(|d| &self.parts[d.range()]).copied().collect();
+        Ok(self.b.collect(&dwords))
+    }
+
+    pub(super) fn atomic_update(&mut self, cursor: &mut Cursor<'_>) -> Result<Operand> {
+        use Atomic::*;
+        let (pointer, data) = (self.typed(cursor)?, self.typed(cursor)?);
+        let (operation, _volatile) = (cursor.next()?, cursor.next()?);
+        let known =
+            [(0, Swap), (1, Add), (2, Sub), (3, And), (5, Or), (6, Xor), (7, SMax), (8, SMin)];
+        let more = [
+            (9, UMax),
+            (10, UMin),
+            (11, FAdd),
+            (13, FMax),
+            (14, FMin),
+            (15, Increment),
+            (16, Decrement),
+        ];
+        let found = known.into_iter().chain(more).find(|entry| entry.0 == operation);
+        let (_, atomic) =
+            found.ok_or_else(|| lacks(format_args!("the atomicrmw with code {operation}")))?;
+        let ordering = self.ordering(cursor)?;
+        self.atomic(atomic, pointer, &[data], ordering)
+    }
+
+    pub(super) fn compare_exchange(&mut self, cursor: &mut Cursor<'_>) -> Result<Operand> {
+        let (pointer, expected, new) =
+            (self.typed(cursor)?, self.typed(cursor)?, self.untyped(cursor)?);
+        let _volatile = cursor.next()?;
+        let mut ordering = self.ordering(cursor)?;
+        ordering.fence.acquire |= cursor.next()? > 2;
+        let old = self.atomic(Atomic::CompareSwap, pointer, &[new, expected], ordering)?;
+        let matched = self.compare(super::flow::INTEGER_EQUAL, old, expected)?;
+        self.build(Shape { kind: Kind::Exchange, bits: 32, count: old.len() as u16 + 1 }, |t| {
+            t.parts.extend_from_within(old.range());
+            t.parts.extend_from_within(matched.range());
+            Ok(())
+        })
+    }
+}

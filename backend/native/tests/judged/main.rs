@@ -1,0 +1,45 @@
+//! The native compiler before its judges: the emulator, the wait checker and LLVM's own code.
+
+mod generate;
+mod inputs;
+mod random;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use wavesmith_core::{CodeObject, Compiler, Error, Job, Options, Outcome, Values, WaveSize};
+use wavesmith_emulator::{Generation, Target};
+use wavesmith_native::Native;
+
+fn targets() -> impl Iterator<Item = Target> {
+    Target::ALL.into_iter().filter(|target| target.generation >= Generation::Gfx10)
+}
+
+fn assemble_with(program: &str, ir: &str) -> Vec<u8> {
+    let mut command = Command::new(program);
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(ir.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{program} rejects the IR");
+    output.stdout
+}
+
+fn assemble(ir: &str) -> Vec<u8> {
+    assemble_with("llvm-as-22", ir)
+}
+
+fn job(source: &[u8], target: Target) -> Job<'_> {
+    let wave_size = Some(if target.wave_size == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 });
+    Job {
+        source,
+        options: Options { wave_size, ..Options::new(target.gpu.parse().unwrap()) },
+        values: Values::new(),
+    }
+}
+
+fn compile(native: &mut Native, job: &Job<'_>) -> Result<CodeObject, Error> {
+    match native.compile(job).result? {
+        Outcome::Code(code) => Ok(code),
+        Outcome::Reads(names) => panic!("the shader reads {names:?}"),
+    }
+}
