@@ -14,7 +14,7 @@ use futures_util::stream::{self, BoxStream, StreamExt};
 use metrics::counter;
 use tokio::task::spawn_blocking;
 use tokio_util::task::TaskTracker;
-use tracing::warn;
+use tracing::{Instrument, warn};
 use wavesmith_core::Error;
 use wavesmith_proto::v1::Origin;
 
@@ -141,7 +141,7 @@ impl Cache {
     pub async fn persist(&self, key: Key, entry: Arc<Entry>, also_shared: bool) {
         if let Some(shared) = self.shared.clone().filter(|_| also_shared) {
             let entry = entry.clone();
-            self.writes.spawn(async move { shared.put(&key, &entry).await });
+            self.writes.spawn(async move { shared.put(&key, &entry).await }.in_current_span());
         }
         self.write_to_disk(key, entry).await;
     }
@@ -183,6 +183,18 @@ impl Cache {
             (Origin::Shared, _, Some(shared)) => shared.scan(),
             _ => stream::iter([Err(Error::invalid(format!("there is no {} tier", tier.name())))])
                 .boxed(),
+        }
+    }
+
+    /// The entry in the fastest tier that has one. It is not copied to the others.
+    pub async fn inspect(&self, key: Key) -> Result<Option<Arc<Entry>>, Error> {
+        let mut entry = self.memory.get(&key);
+        if let (None, Some(disk)) = (&entry, self.disk.clone()) {
+            entry = on_disk(move || Ok(disk.get(&key).entry())).await?;
+        }
+        match (entry, &self.shared) {
+            (None, Some(shared)) => Ok(shared.fetch(&key).await?.entry()),
+            (entry, _) => Ok(entry),
         }
     }
 

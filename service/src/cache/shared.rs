@@ -126,7 +126,8 @@ impl Shared {
         self.prefix.clone().join(key.to_hex().as_str())
     }
 
-    async fn fetch(&self, key: &Key) -> Result<Stored, Error> {
+    /// Unlike [`Shared::get`], tries even during an outage and tells of a failure.
+    pub async fn fetch(&self, key: &Key) -> Result<Stored, Error> {
         let object = match self.store.get(&self.path(key)).await {
             Err(object_store::Error::NotFound { .. }) => return Ok(Stored::Missing),
             found => found.map_err(failed)?,

@@ -108,12 +108,10 @@ impl Engine {
                 && entry.created <= newest
                 && build.as_ref().is_none_or(|b| *b == entry.identity.build)
         };
-        let found = self.cache.beyond_memory(&keys, true).await;
-        let named = keys
-            .iter()
-            .zip(found)
-            .filter_map(|(&key, found)| Some(Ok((key, found?.0))))
-            .collect::<Vec<_>>();
+        let mut named = Vec::new();
+        for &key in &keys {
+            named.extend(self.cache.inspect(key).await?.map(|entry| Ok((key, entry))));
+        }
         let mut dropped = 0;
         // The slowest first, or a read in between would bring the entry back to a faster one.
         for tier in self.cache.tiers() {
