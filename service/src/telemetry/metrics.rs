@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::routing::get;
-use metrics::{describe_counter, describe_gauge, describe_histogram};
+use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use tokio::net::TcpListener;
+use wavesmith_core::Cause;
+use wavesmith_worker::Restart;
 
 macro_rules! catalogue {
     ($($describe:ident $constant:ident = $name:literal, $help:literal;)+) => {
@@ -38,6 +40,7 @@ catalogue! {
     describe_counter AUDITS = "wavesmith_audits_total", "Hits that were compiled again, by whether the bytes were the same";
     describe_counter PIPELINE_TRANSFERS = "wavesmith_pipeline_transfers_total", "Pipelines that were prefetched or contributed, by which";
     describe_gauge CONNECTIONS = "wavesmith_connections", "Open connections";
+    describe_gauge TASKS = "wavesmith_tasks", "Asynchronous tasks alive, which an idle node has few of";
     describe_counter REFUSALS = "wavesmith_refusals_total", "Calls refused before they were read, by reason";
     describe_gauge BUILD = "wavesmith_build_info", "Always 1, for each back end and its build";
 }
@@ -53,6 +56,7 @@ const BUCKETS: [f64; 20] = [
 pub fn serve_metrics(listener: TcpListener, is_ready: Arc<AtomicBool>) -> anyhow::Result<()> {
     let recorder = PrometheusBuilder::new().set_buckets(&BUCKETS)?.install_recorder()?;
     describe_metrics();
+    start_rare_events_at_zero();
     let upkeep = recorder.clone();
     tokio::spawn(async move {
         // Samples pile up until they are folded into their histograms.
@@ -61,7 +65,10 @@ pub fn serve_metrics(listener: TcpListener, is_ready: Arc<AtomicBool>) -> anyhow
             upkeep.run_upkeep();
         }
     });
-    let page = async move || ([("content-type", "text/plain; version=0.0.4")], recorder.render());
+    let page = async move || {
+        gauge!(TASKS).set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as f64);
+        ([("content-type", "text/plain; version=0.0.4")], recorder.render())
+    };
     let ready = async move || match is_ready.load(Ordering::Relaxed) {
         true => StatusCode::OK,
         false => StatusCode::SERVICE_UNAVAILABLE,
@@ -72,4 +79,22 @@ pub fn serve_metrics(listener: TcpListener, is_ready: Arc<AtomicBool>) -> anyhow
         .route("/live", get(async || ()));
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
+}
+
+/// Prometheus sees no increase in a series that is born at 1, so a first event would raise no alert.
+fn start_rare_events_at_zero() {
+    let start = |name: &'static str, label: &'static str, values: &[&'static str]| {
+        values.iter().for_each(|&value| counter!(name, label => value).increment(0));
+    };
+    start(AUDITS, "result", &["same", "different"]);
+    start(CACHE_EVICTIONS, "tier", &["memory", "disk"]);
+    start(ERRORS, "cause", &[Cause::Unavailable, Cause::Internal].map(Cause::name));
+    start(REFUSALS, "reason", &["connections", "unauthenticated"]);
+    let deaths = [Restart::Crashed, Restart::TimedOut, Restart::OutOfMemory, Restart::Killed];
+    start(WORKER_RESTARTS, "reason", &deaths.map(Restart::name));
+    for tier in ["disk", "shared"] {
+        for kind in ["damaged", "read", "write"] {
+            counter!(CACHE_FAULTS, "tier" => tier, "kind" => kind).increment(0);
+        }
+    }
 }
