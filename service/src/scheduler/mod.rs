@@ -2,9 +2,11 @@
 
 mod demand;
 mod kept;
+mod priority;
 mod queue;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
@@ -19,6 +21,9 @@ pub use queue::Load;
 
 use crate::telemetry::{QUEUE_WAIT_SECONDS, WORKERS, WORKERS_BUSY};
 use queue::Queue;
+
+/// Only a server keeps a scheduler warm, and only a server has hits for compiles to give way to.
+static IS_SERVER: AtomicBool = AtomicBool::new(false);
 
 /// What one of a scheduler's threads works with.
 pub trait Runner: Send {
@@ -62,6 +67,7 @@ impl<R: Runner> Scheduler<R> {
     where
         R: 'static,
     {
+        IS_SERVER.fetch_or(stay_warm, Ordering::Relaxed);
         gauge!(WORKERS).increment(compilers.len() as f64);
         let state = Mutex::new(State { queue: Queue::new(), is_closed: false });
         let shared = Arc::new(Shared { state, work_arrived: Condvar::new() });
@@ -102,6 +108,11 @@ impl<R: Runner> Drop for Scheduler<R> {
 
 impl<R: Runner> Shared<R> {
     fn serve(&self, mut compiler: R, stay_warm: bool) {
+        if IS_SERVER.load(Ordering::Relaxed)
+            && let Err(error) = priority::give_way()
+        {
+            tracing::debug!(%error, "cannot lower the priority of compiles");
+        }
         loop {
             if stay_warm {
                 compiler.warm_up();
