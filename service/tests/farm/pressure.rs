@@ -1,0 +1,57 @@
+//! A node with more work than workers. `wavesmith-load` measures the times; here is the order.
+
+use std::cell::RefCell;
+
+use futures_util::future::join_all;
+use rustix::process::{Signal, kill_process};
+use wavesmith_client::Client;
+use wavesmith_client::v1::compile_service_client::CompileServiceClient;
+use wavesmith_client::v1::{CompileRequest, Origin, Priority};
+
+use crate::farm::{slow, small};
+use crate::support::Server;
+
+async fn until(server: &Server, metric: &str, label: &str, value: f64) {
+    let reached = async {
+        while server.metric(metric, label) != value {
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(std::time::Duration::from_secs(60), reached).await.expect(metric);
+}
+
+#[tokio::test]
+async fn under_a_farm_job_hits_go_on_the_excess_is_shed_and_a_draw_is_next() {
+    let server = Server::with_config("workers.count = 1\nlimits.queue_length = 8");
+    let client = Client::new(server.config()).unwrap();
+    client.compile(small(0)).await.unwrap();
+    let niceness = |pid| rustix::process::getpriority_process(Some(pid)).unwrap();
+    assert_eq!(niceness(server.workers()[0]), (niceness(server.pid()) + 10).min(19));
+    let signal_worker = |signal| kill_process(server.workers()[0], signal).unwrap();
+    signal_worker(Signal::STOP);
+
+    let finished = RefCell::new(Vec::new());
+    let farm_request = |number| CompileRequest { priority: Priority::Farm.into(), ..slow(number) };
+    let compile = async |name, request| {
+        client.upload(request).await.unwrap();
+        finished.borrow_mut().push(name);
+    };
+    let farm_job = join_all((0..9).map(|number| compile("farm", farm_request(number))));
+    let players = async {
+        until(&server, "wavesmith_workers_busy", "", 1.0).await;
+        until(&server, "wavesmith_queue_depth", "farm", 8.0).await;
+        assert_eq!(client.compile(small(0)).await.unwrap().origin(), Origin::Memory);
+        for number in 10..100 {
+            let shed =
+                CompileServiceClient::new(client.channel()).compile(farm_request(number)).await;
+            assert!(wavesmith_proto::retry_delay(&shed.unwrap_err()).is_some());
+        }
+        let thaw = async {
+            until(&server, "wavesmith_queue_depth", "interactive", 1.0).await;
+            signal_worker(Signal::CONT);
+        };
+        tokio::join!(compile("draw", slow(100)), thaw);
+    };
+    tokio::join!(farm_job, players);
+    assert_eq!(finished.borrow()[..3], ["farm", "draw", "farm"]);
+}
