@@ -56,6 +56,8 @@ impl v1::Backend {
         match self {
             Self::Unspecified => "default",
             Self::Llvm => "llvm",
+            Self::Native => "native",
+            Self::Fastest => "fastest",
             Self::Driver => "driver",
         }
     }

@@ -10,6 +10,11 @@ use crate::{CodeObject, Error, Gpu, WaveSize};
 /// The name of the layout value that holds the high half of 32-bit addresses.
 pub const ADDRESS32_HI: &str = "address32_hi";
 
+/// Whether a source is LLVM bitcode, bare or in its wrapper, as opposed to IR text.
+pub fn is_bitcode(source: &[u8]) -> bool {
+    [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"].iter().any(|magic| source.starts_with(*magic))
+}
+
 /// Layout values by name, such as `doff_0_1_b`.
 pub type Values = BTreeMap<String, u32>;
 
@@ -51,8 +56,8 @@ pub enum Outcome {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Report {
-    pub result: Result<Outcome, Error>,
+pub struct Report<T = Outcome> {
+    pub result: Result<T, Error>,
     /// From the input's bytes to the finished code object, as measured by the compiler itself.
     pub elapsed: Duration,
 }

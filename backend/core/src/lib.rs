@@ -15,5 +15,5 @@ pub use code_object::{
 };
 pub use error::{Cause, Error, Position};
 pub use gpu::{Generation, Gpu, WaveSize};
-pub use job::{ADDRESS32_HI, Compiler, Job, Options, Outcome, Report, Values};
+pub use job::{ADDRESS32_HI, Compiler, Job, Options, Outcome, Report, Values, is_bitcode};
 pub use number::parse_u32;

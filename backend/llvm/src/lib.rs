@@ -36,6 +36,15 @@ impl Llvm {
         Self { machines: Machines::default() }
     }
 
+    /// Turns IR text into bitcode, for a compiler that reads only that.
+    pub fn assemble(&mut self, source: &[u8]) -> Result<Vec<u8>, Error> {
+        let context = Context::new();
+        let module = source::parse(&context, source)?;
+        target::choose_triple(&module)?;
+        module.verify()?;
+        Ok(module.to_bitcode())
+    }
+
     pub fn compile(&mut self, job: &Job<'_>) -> Result<Outcome, Error> {
         // A context never frees its types and constants, so each module gets its own.
         let context = Context::new();

@@ -1,11 +1,9 @@
 //! Reads a request's bytes as bitcode or text.
 
 use encoding_rs::Encoding;
-use wavesmith_core::Error;
+use wavesmith_core::{Error, is_bitcode};
 
 use crate::ffi::{Context, Module, ParseError};
-
-const BITCODE_MAGICS: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
 
 /// What LLVM's readers say when they meet a form that they once took.
 const SIGNS_OF_AGE: [&str; 6] = [
@@ -18,7 +16,7 @@ const SIGNS_OF_AGE: [&str; 6] = [
 ];
 
 pub fn parse<'c>(context: &'c Context, source: &[u8]) -> Result<Module<'c>, Error> {
-    if BITCODE_MAGICS.iter().any(|magic| source.starts_with(magic)) {
+    if is_bitcode(source) {
         return context.parse_bitcode(source).map_err(|error| explain("invalid bitcode: ", error));
     }
     let parsed = match Encoding::for_bom(source) {

@@ -15,30 +15,50 @@ use serde::de::DeserializeOwned;
 use wavesmith_core::{Error, Job, Outcome, Report};
 
 use crate::sandbox::{self, Policy};
-use crate::{EXIT_OUT_OF_MEMORY, Hello, Reply, Terms, frame};
+use crate::{EXIT_OUT_OF_MEMORY, Hello, Reply, Task, Terms, frame};
 
 /// A worker that once grew past this retires, which hands all of its memory back.
 const RETIRE_ABOVE_KIB: libc::c_long = 256 << 10;
 
 static PARENT: OnceLock<File> = OnceLock::new();
 
+/// A compiler that needs nothing but memory.
+pub trait Sealed {
+    fn compile(&mut self, job: &Job<'_>) -> Result<Outcome, Error>;
+
+    /// Turns IR text into bitcode.
+    fn assemble(&mut self, source: &[u8]) -> Result<Vec<u8>, Error>;
+}
+
+/// On the wire, either of its two reports, with no tag: the parent knows what it asked for.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Done {
+    Compiled(Report),
+    Assembled(Report<Vec<u8>>),
+}
+
 /// Runs the worker, whose allocator must be mimalloc. `start` builds the compiler, already inside
 /// the sandbox.
-pub fn serve<C>(start: impl FnOnce() -> C) -> ExitCode
-where
-    C: FnMut(&Job<'_>) -> Result<Outcome, Error>,
-{
+pub fn serve<C: Sealed>(start: impl FnOnce() -> C) -> ExitCode {
     as_worker(|parent, terms| {
         exit_when_out_of_memory();
         let sandbox_gaps = sandbox::confine(terms.limits.memory, Policy::Sealed);
-        let mut compile = start();
+        let mut compiler = start();
         answer_jobs(parent, sandbox_gaps, |buffer| {
-            let job: Job<'_> = frame::receive(parent, buffer)?;
-            let started = Instant::now();
-            let result = compile(&job);
-            Ok(Reply { report: Report { result, elapsed: started.elapsed() }, is_last: false })
+            let (task, job): (Task, Job<'_>) = frame::receive(parent, buffer)?;
+            let report = match task {
+                Task::Compile => Done::Compiled(timed(|| compiler.compile(&job))),
+                Task::Assemble => Done::Assembled(timed(|| compiler.assemble(job.source))),
+            };
+            Ok(Reply { report, is_last: false })
         })
     })
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T, Error>) -> Report<T> {
+    let started = Instant::now();
+    Report { result: work(), elapsed: started.elapsed() }
 }
 
 /// Another project's compiler, loaded into a worker that the parent describes with a [`crate::Host`].
@@ -84,7 +104,7 @@ fn as_worker(work: impl FnOnce(&File, Terms) -> io::Result<()>) -> ExitCode {
 
 /// Answers the job in hand with `error` and exits, for a compiler that cannot go on.
 pub fn give_up(error: Error) -> ! {
-    let report = Report { result: Err(error), elapsed: Duration::ZERO };
+    let report: Report = Report { result: Err(error), elapsed: Duration::ZERO };
     let sent = PARENT.get().map(|parent| frame::send(parent, &Reply { report, is_last: true }));
     exit_now(if matches!(sent, Some(Ok(()))) { 0 } else { 1 })
 }

@@ -43,6 +43,13 @@ struct Hello {
     sandbox_gaps: Vec<String>,
 }
 
+/// What a sealed worker is to do with a job.
+#[derive(Serialize, Deserialize)]
+enum Task {
+    Compile,
+    Assemble,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Reply<R> {
     report: R,

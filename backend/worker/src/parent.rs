@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wavesmith_core::{Compiler, Error, Job, Report};
 
-use crate::{EXIT_OUT_OF_MEMORY, Hello, Host, Limits, Program, Reply, Terms, frame};
+use crate::{EXIT_OUT_OF_MEMORY, Hello, Host, Limits, Program, Reply, Task, Terms, frame};
 
 const START_TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -82,6 +82,11 @@ impl Worker {
         })
     }
 
+    /// Turns a job's IR text into bitcode.
+    pub fn assemble(&mut self, job: &Job<'_>) -> Result<Vec<u8>, Error> {
+        self.run::<Report<Vec<u8>>>(&(Task::Assemble, job))?.result
+    }
+
     /// Hands over one job of the program's own kind. An error is the process's death or absence.
     pub fn run<R: DeserializeOwned>(&mut self, job: &impl Serialize) -> Result<R, Error> {
         for _ in 0..MAX_ATTEMPTS {
@@ -116,7 +121,7 @@ impl Compiler for Worker {
 
     fn compile(&mut self, job: &Job<'_>) -> Report {
         let started = Instant::now();
-        self.run(job)
+        self.run(&(Task::Compile, job))
             .unwrap_or_else(|error| Report { result: Err(error), elapsed: started.elapsed() })
     }
 }

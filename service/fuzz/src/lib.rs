@@ -7,6 +7,7 @@ mod export_file;
 use anyhow::Result;
 use prost::Message;
 use wavesmith_core::elf::{self, Elf, Summary};
+use wavesmith_core::{Compiler, Job, Options};
 use wavesmith_fossilize::{Archive, Hash, Tag};
 use wavesmith_proto::v1::{CodeObject, Layout};
 
@@ -20,7 +21,8 @@ pub struct Target {
 const EXPORT: &[u8] = include_bytes!("../../tests/formats/export-v1");
 const LAYOUT: &str = include_str!("../../../examples/layouts/preset.toml");
 
-pub const TARGETS: [Target; 4] = [
+pub const TARGETS: [Target; 5] = [
+    Target { name: "bitcode", run: native_compile, sample: sample_bitcode },
     Target { name: "layout", run: layout, sample: || LAYOUT.into() },
     Target { name: "elf", run: code_object, sample: sample_elf },
     Target { name: "export", run: export, sample: || EXPORT.into() },
@@ -64,6 +66,19 @@ fn sample_elf() -> Vec<u8> {
         EXPORT.windows(4).position(|bytes| bytes == b"\x7fELF").expect("the sample has code");
     let length = prost::decode_length_delimiter(&EXPORT[start - 2..]).expect("a two-byte length");
     EXPORT[start..][..length].to_vec()
+}
+
+/// The reader, and the whole compiler behind it.
+fn native_compile(source: &[u8]) -> Result<()> {
+    let job = Job { source, options: Options::new("gfx1100".parse()?), values: Default::default() };
+    Ok(wavesmith_native::Native::default().compile(&job).result.map(drop)?)
+}
+
+fn sample_bitcode() -> Vec<u8> {
+    let example =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/cases/private-dynamic-scratch.ll");
+    let output = std::process::Command::new("llvm-as-22").args([example, "-o", "-"]).output();
+    output.expect("llvm-as-22 runs").stdout
 }
 
 fn export(input: &[u8]) -> Result<()> {
@@ -129,9 +144,10 @@ mod tests {
     fn samples_are_accepted_and_their_mutations_cause_no_panic() {
         let mut random = fastrand::Rng::with_seed(1);
         for Target { name, run, sample } in TARGETS {
-            run(&sample()).unwrap_or_else(|error| panic!("{name}: {error}"));
+            let sample = sample();
+            run(&sample).unwrap_or_else(|error| panic!("{name}: {error}"));
             let mutated = (0..3000).map(|_| {
-                let mut input = sample();
+                let mut input = sample.clone();
                 for _ in 0..random.usize(1..4) {
                     let (at, byte) = (random.usize(..input.len()), random.u8(..));
                     let length = random.usize(1..=8).min(input.len() - at);

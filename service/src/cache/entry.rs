@@ -32,6 +32,9 @@ pub struct Entry {
     pub source_hash: Bytes,
     #[prost(message, optional, tag = "6")]
     pub options: Option<Options>,
+    /// The compiler, where the back end had a choice of two.
+    #[prost(enumeration = "Backend", optional, tag = "10")]
+    pub made_by: Option<i32>,
 }
 
 /// Everything that goes into a key.

@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 fn backends() -> impl TypedValueParser<Value = Backend> {
-    const ALL: [Backend; 2] = [Backend::Llvm, Backend::Driver];
+    const ALL: [Backend; 4] = [Backend::Llvm, Backend::Native, Backend::Fastest, Backend::Driver];
     let named = |name: String| ALL.into_iter().find(|each| each.name().eq_ignore_ascii_case(&name));
     PossibleValuesParser::new(ALL.map(Backend::name))
         .map(move |name| named(name).unwrap_or_default())

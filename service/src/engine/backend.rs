@@ -1,18 +1,17 @@
-//! The compilers that this service runs, each with its own workers.
+//! The back ends for LLVM IR, and which compiler each of them runs.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
-use bytes::Bytes;
-use metrics::counter;
-use tracing::{debug, warn};
-use wavesmith_core::{Compiler, Job, Options, Report, Values};
+use metrics::{counter, histogram};
+use wavesmith_core::{Cause, Error, Outcome, Report};
 use wavesmith_proto::v1;
-use wavesmith_worker::{Limits, Program, Restart, Worker};
+use wavesmith_worker::{Limits, Program};
 
+use super::runners::{LlvmWorkers, NativeCompiler, Work};
 use crate::config::Config;
-use crate::scheduler::{Kept, Runner, Scheduler};
-use crate::telemetry::WORKER_RESTARTS;
+use crate::scheduler::{Demand, Scheduler};
+use crate::telemetry::{COMPILE_SECONDS, FALLBACKS};
 
 const LLVM_WORKER: &str = "wavesmith-llvm-worker";
 
@@ -22,90 +21,102 @@ pub struct Backend {
     pub build: String,
     /// Whether a compile takes longer than a read from the shared store.
     pub is_worth_sharing: bool,
-    pub scheduler: Scheduler<Compilers>,
-    probe: Box<dyn Fn() -> Worker + Send + Sync>,
+    compilers: Arc<Compilers>,
+}
+
+/// Each compiler has its own threads, so a native compile never waits behind LLVM.
+struct Compilers {
+    program: Arc<Program>,
+    limits: Limits,
+    threads: usize,
+    llvm: Scheduler<LlvmWorkers>,
+    /// Started by its first compile.
+    native: OnceLock<Scheduler<NativeCompiler>>,
 }
 
 impl Backend {
-    pub fn llvm(config: &Config, stay_warm: bool) -> anyhow::Result<Self> {
+    /// The default comes first.
+    pub fn start_all(config: &Config, stay_warm: bool) -> anyhow::Result<[Arc<Self>; 3]> {
         let path = std::env::current_exe()?.with_file_name(LLVM_WORKER);
-        let program = Program::open(&path).with_context(|| {
+        let program = Arc::new(Program::open(&path).with_context(|| {
             format!("cannot use {}, which must be installed beside wavesmith", path.display())
-        })?;
-        let build = format!("llvm-22-{}", hex::encode(program.build_id()));
-        let program = Arc::new(program);
-        let workers = &config.workers;
-        let limits = Limits { time: workers.time_limit, memory: workers.memory_limit.as_u64() };
-        let worker = move || Worker::new(program.clone(), limits, note_restart);
+        })?);
+        let llvm_build = format!("llvm-22-{}", hex::encode(program.build_id()));
+        // LLVM reads IR text for the native compiler, and stands in for it.
+        let native_build = format!("native-{:.16}+{llvm_build}", wavesmith_native::BUILD);
 
-        let compilers = |_| {
-            let worker = worker.clone();
-            Compilers {
-                make: Box::new(move || Box::new(worker())),
-                unused: None,
-                kept: Kept::new(),
+        let (workers, threads) = (&config.workers, config.workers.count.get());
+        let limits = Limits { time: workers.time_limit, memory: workers.memory_limit.as_u64() };
+        let runners = (0..threads).map(|_| LlvmWorkers::new(program.clone(), limits)).collect();
+        let llvm = Scheduler::start(runners, stay_warm);
+        let compilers =
+            Arc::new(Compilers { program, limits, threads, llvm, native: OnceLock::new() });
+        use v1::Backend::{Fastest, Llvm, Native};
+        Ok([(Llvm, llvm_build), (Native, native_build.clone()), (Fastest, native_build)].map(
+            |(kind, build)| {
+                Arc::new(Self {
+                    kind,
+                    build,
+                    is_worth_sharing: kind == Llvm,
+                    compilers: compilers.clone(),
+                })
+            },
+        ))
+    }
+
+    /// Also says which compiler had the last word.
+    pub async fn run(
+        &self,
+        work: Work,
+        demand: Arc<Demand>,
+    ) -> Result<(Report, v1::Backend), Error> {
+        let gpu = work.options.gpu;
+        let (report, compiler) = match self.kind {
+            v1::Backend::Llvm => (self.compilers.llvm.run(work, demand).await?, self.kind),
+            _ => {
+                let native = self.compilers.native().run(work.clone(), demand.clone()).await?;
+                match &native.result {
+                    Err(error)
+                        if self.kind == v1::Backend::Fastest
+                            && error.cause != Cause::Unavailable =>
+                    {
+                        counter!(FALLBACKS, "cause" => error.cause.name(), "gpu" => gpu.name())
+                            .increment(1);
+                        let llvm = self.compilers.llvm.run(work, demand).await?;
+                        (
+                            Report { elapsed: native.elapsed + llvm.elapsed, ..llvm },
+                            v1::Backend::Llvm,
+                        )
+                    }
+                    _ => (native, v1::Backend::Native),
+                }
             }
         };
-        let scheduler =
-            Scheduler::start((0..workers.count.get()).map(compilers).collect(), stay_warm);
-        Ok(Self {
-            kind: v1::Backend::Llvm,
-            build,
-            is_worth_sharing: true,
-            scheduler,
-            probe: Box::new(worker),
-        })
+        if matches!(report.result, Ok(Outcome::Code(_))) {
+            histogram!(COMPILE_SECONDS, "backend" => compiler.name(), "gpu" => gpu.name())
+                .record(report.elapsed);
+        }
+        Ok((report, compiler))
+    }
+
+    pub fn drop_abandoned(&self) {
+        self.compilers.llvm.drop_abandoned();
+        self.compilers.native.get().into_iter().for_each(Scheduler::drop_abandoned);
     }
 
     /// Starts one worker to see that it runs, and returns what its sandbox lacks.
     pub fn sandbox_gaps(&self) -> anyhow::Result<Vec<String>> {
-        Ok((self.probe)().sandbox_gaps()?)
+        Ok(self.compilers.workers().for_tenant(String::new()).sandbox_gaps()?)
     }
 }
 
-/// A [`Job`] that owns its source.
-pub struct Work {
-    pub tenant: String,
-    pub source: Bytes,
-    pub options: Options,
-    pub values: Values,
-}
-
-/// One scheduler thread's compilers. Each serves one tenant only, so an input that takes a worker
-/// over can neither see nor change another tenant's code.
-pub struct Compilers {
-    make: Box<dyn Fn() -> Box<dyn Compiler> + Send>,
-    /// Warmed up for whichever tenant comes first.
-    unused: Option<Box<dyn Compiler>>,
-    kept: Kept<String, Box<dyn Compiler>>,
-}
-
-impl Runner for Compilers {
-    type Work = Work;
-    type Report = Report;
-
-    fn size(work: &Work) -> usize {
-        work.source.len()
+impl Compilers {
+    fn workers(&self) -> LlvmWorkers {
+        LlvmWorkers::new(self.program.clone(), self.limits)
     }
 
-    fn warm_up(&mut self) {
-        self.kept
-            .last_used()
-            .unwrap_or_else(|| self.unused.get_or_insert_with(&self.make))
-            .warm_up();
-    }
-
-    fn run(&mut self, Work { tenant, source, options, values }: Work) -> Report {
-        let compiler =
-            self.kept.get_or_make(tenant, |_| self.unused.take().unwrap_or_else(&self.make));
-        compiler.compile(&Job { source: &source, options, values })
-    }
-}
-
-pub fn note_restart(reason: Restart) {
-    counter!(WORKER_RESTARTS, "reason" => reason.name()).increment(1);
-    match reason {
-        Restart::Retired => debug!(reason = reason.name(), "replacing a worker"),
-        _ => warn!(reason = reason.name(), "replacing a worker"),
+    fn native(&self) -> &Scheduler<NativeCompiler> {
+        let runners = || (0..self.threads).map(|_| NativeCompiler::new(self.workers())).collect();
+        self.native.get_or_init(|| Scheduler::start(runners(), false))
     }
 }

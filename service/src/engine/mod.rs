@@ -10,6 +10,7 @@ mod failures;
 mod flight;
 mod lookup;
 mod order;
+mod runners;
 mod shader;
 
 use std::sync::Arc;
@@ -29,11 +30,11 @@ use crate::pipelines::Pipelines;
 use crate::telemetry::{BUILD, ERRORS, REQUEST_SECONDS, REQUESTS};
 use audit::Audit;
 use backend::Backend;
-pub use backend::note_restart;
 pub use flight::Flights;
 pub use lookup::LOOKUP_REPLY_BYTES;
 pub use order::{Compile, Obtained};
 use order::{Input, Order};
+pub use runners::note_restart;
 use shader::Shader;
 
 /// Hashing more than this would hold up the hits that share the thread.
@@ -48,7 +49,8 @@ pub struct Engine {
     cache: Arc<Cache>,
     flights: Arc<Flights>,
     audit: Audit,
-    llvm: Arc<Backend>,
+    /// The default comes first.
+    backends: [Arc<Backend>; 3],
 }
 
 impl Engine {
@@ -61,7 +63,7 @@ impl Engine {
             pipelines: Pipelines::new(&config, cache.clone(), flights.clone()),
             flights,
             audit: Audit::new(config.audit_share, cache.clone()),
-            llvm: Arc::new(Backend::llvm(&config, stay_warm)?),
+            backends: Backend::start_all(&config, stay_warm)?,
             cache,
             config,
         };
@@ -73,17 +75,17 @@ impl Engine {
     }
 
     fn backends(&self) -> impl Iterator<Item = &Arc<Backend>> {
-        [&self.llvm].into_iter()
+        self.backends.iter()
     }
 
     /// Checks that workers start, and returns what their sandbox lacks on this kernel.
     pub fn sandbox_gaps(&self) -> anyhow::Result<Vec<String>> {
-        self.llvm.sandbox_gaps()
+        self.backends[0].sandbox_gaps()
     }
 
     /// Waits for running compiles and for their entries to be stored.
     pub async fn finish(&self) {
-        self.backends().for_each(|backend| backend.scheduler.drop_abandoned());
+        self.backends[0].drop_abandoned();
         self.pipelines.drop_abandoned();
         self.flights.finish().await;
         self.pipelines.finish().await;
@@ -201,14 +203,15 @@ impl Engine {
     }
 
     fn backend(&self, number: i32) -> Result<Arc<Backend>, Error> {
+        if let Some(backend) = self.backends().find(|backend| number == backend.kind as i32) {
+            return Ok(backend.clone());
+        }
         match v1::Backend::try_from(number) {
-            Ok(v1::Backend::Unspecified | v1::Backend::Llvm) => Ok(self.llvm.clone()),
+            Ok(v1::Backend::Unspecified) => Ok(self.backends[0].clone()),
             Ok(v1::Backend::Driver) => {
                 Err(Error::unsupported("the driver back end takes only Fossilize archives"))
             }
-            Err(_) => {
-                Err(Error::unsupported(format!("the server has no back end number {number}")))
-            }
+            _ => Err(Error::unsupported(format!("the server has no back end number {number}"))),
         }
     }
 

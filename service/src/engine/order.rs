@@ -4,16 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use metrics::histogram;
 use tracing::instrument;
 use wavesmith_core::{Error, Options, Outcome};
 use wavesmith_proto::v1::{self, Origin, Priority};
 
-use super::backend::{Backend, Work};
+use super::Backend;
+use super::runners::Work;
 use crate::access::Tenant;
 use crate::cache::{Content, Entry, Identity, Reads};
 use crate::scheduler::Demand;
-use crate::telemetry::COMPILE_SECONDS;
 
 /// What a caller sent for a compiler to read.
 #[derive(Clone)]
@@ -75,18 +74,14 @@ impl Compile for Order {
     #[instrument(name = "queue and compile", skip_all, fields(backend = self.backend.kind.name(), gpu = self.input.options.gpu.name()))]
     async fn compile(self, demand: Arc<Demand>) -> Obtained {
         let Self { identity, input: Input { source, source_hash, options }, backend, .. } = self;
-        let (gpu, stored_options) = (options.gpu, Some(v1::Options::from(options.clone())));
+        let stored_options = Some(v1::Options::from(options.clone()));
         let (tenant, values) = (identity.tenant.clone(), identity.values.clone());
         let work = Work { tenant, source, options, values };
-        let report = match backend.scheduler.run(work, demand).await {
-            Ok(report) => report,
+        let (report, compiler) = match backend.run(work, demand).await {
+            Ok(done) => done,
             Err(error) => return Obtained::without_compile(Err(error), Origin::Miss),
         };
         let entry = report.result.map(|outcome| {
-            if !matches!(outcome, Outcome::Reads(_)) {
-                histogram!(COMPILE_SECONDS, "backend" => backend.kind.name(), "gpu" => gpu.name())
-                    .record(report.elapsed);
-            }
             let content = match outcome {
                 Outcome::Reads(names) => Content::Reads(Reads { names }),
                 Outcome::Code(code) => Content::Code(code.into()),
@@ -97,6 +92,7 @@ impl Compile for Order {
             Arc::new(Entry {
                 source_hash,
                 options: stored_options,
+                made_by: (compiler != backend.kind).then_some(compiler.into()),
                 ..Entry::new(identity, content)
             })
         });

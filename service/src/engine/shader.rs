@@ -46,7 +46,7 @@ impl Shader {
         origin: Origin,
     ) -> Result<Option<CompileResponse>, Error> {
         match &entry.content {
-            Some(Content::Code(code)) => self.reply(code.clone(), origin).map(Some),
+            Some(Content::Code(code)) => self.reply(code.clone(), entry.made_by, origin).map(Some),
             Some(Content::Reads(reads))
                 if self.identity.values.is_empty() && !reads.names.is_empty() =>
             {
@@ -58,7 +58,12 @@ impl Shader {
         }
     }
 
-    fn reply(&self, mut code: CodeObject, origin: Origin) -> Result<CompileResponse, Error> {
+    fn reply(
+        &self,
+        mut code: CodeObject,
+        made_by: Option<i32>,
+        origin: Origin,
+    ) -> Result<CompileResponse, Error> {
         if let Some((built_in, asked)) = code.address32_hi.zip(self.layout.address32_hi)
             && built_in != asked
         {
@@ -76,7 +81,7 @@ impl Shader {
             key: Bytes::copy_from_slice(self.key.as_bytes()),
             shader_digest: self.identity.shader_digest.clone(),
             origin: origin.into(),
-            backend: self.identity.backend,
+            backend: made_by.unwrap_or(self.identity.backend),
             compile_us: 0,
         })
     }

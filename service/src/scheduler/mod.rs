@@ -25,6 +25,9 @@ use queue::Queue;
 /// Only a server keeps a scheduler warm, and only a server has hits for compiles to give way to.
 static IS_SERVER: AtomicBool = AtomicBool::new(false);
 
+/// The native compiler runs on these threads, and an overflow would end the whole service.
+const STACK_BYTES: usize = 64 << 20;
+
 /// What one of a scheduler's threads works with.
 pub trait Runner: Send {
     type Work: Send;
@@ -73,7 +76,10 @@ impl<R: Runner> Scheduler<R> {
         let shared = Arc::new(Shared { state, work_arrived: Condvar::new() });
         let spawn = |compiler| {
             let shared = shared.clone();
-            std::thread::spawn(move || shared.serve(compiler, stay_warm))
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+            thread
+                .spawn(move || shared.serve(compiler, stay_warm))
+                .expect("a thread for each worker")
         };
         let threads = compilers.into_iter().map(spawn).collect();
         Self { shared, threads }

@@ -27,6 +27,7 @@ catalogue! {
     describe_counter ERRORS = "wavesmith_errors_total", "Shaders that failed, by cause";
     describe_histogram REQUEST_SECONDS = "wavesmith_request_seconds", "Time to answer a shader, by where the answer came from";
     describe_histogram COMPILE_SECONDS = "wavesmith_compile_seconds", "Time inside a compiler, by back end and GPU";
+    describe_counter FALLBACKS = "wavesmith_fallbacks_total", "Shaders that the fastest back end left to LLVM, by cause and GPU";
     describe_counter CACHE_READS = "wavesmith_cache_reads_total", "Cache reads, by tier and result";
     describe_counter CACHE_EVICTIONS = "wavesmith_cache_evictions_total", "Entries dropped to make room, by tier";
     describe_counter CACHE_FAULTS = "wavesmith_cache_faults_total", "Damaged entries and failed reads or writes, by tier and kind";

@@ -60,7 +60,7 @@ fn every_listed_gpu_compiles_for_every_abi() {
                 "{gpu} {triple}: {stage:?}"
             );
             assert!(
-                stage.rsrc1 != 0 && stage.rsrc2 & 1 == 1 && stage.entry_offset % 256 == 0,
+                stage.rsrc1 != 0 && stage.rsrc2 & 1 == 1 && stage.entry_offset.is_multiple_of(256),
                 "{gpu} {triple}: {stage:?}"
             );
         }

@@ -5,6 +5,7 @@ mod support;
 
 mod access;
 mod api;
+mod backends;
 mod cache;
 mod client;
 mod code_objects;

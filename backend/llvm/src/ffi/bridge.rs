@@ -32,12 +32,11 @@ impl Text {
     /// # Safety
     /// The bytes must live for `'a`.
     pub unsafe fn bytes<'a>(self) -> &'a [u8] {
-        // SAFETY: the caller's promise; LLVM's empty strings may be null.
         if self.size == 0 {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(self.data, self.size) }
+            return &[];
         }
+        // SAFETY: the caller's promise. Only an empty text may be null.
+        unsafe { std::slice::from_raw_parts(self.data, self.size) }
     }
 
     /// # Safety

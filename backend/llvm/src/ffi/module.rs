@@ -86,6 +86,18 @@ impl Module<'_> {
         size > 0 || self.instructions().filter_map(Value::assembly).any(|text| text.contains('.'))
     }
 
+    pub fn to_bitcode(&self) -> Vec<u8> {
+        // SAFETY: the module is alive, and the buffer is copied before it is freed.
+        unsafe {
+            let buffer = llvm_sys::bit_writer::LLVMWriteBitcodeToMemoryBuffer(self.0);
+            let bytes = Text::from_raw(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer))
+                .bytes()
+                .to_vec();
+            LLVMDisposeMemoryBuffer(buffer);
+            bytes
+        }
+    }
+
     pub fn verify(&self) -> Result<(), Error> {
         let mut message = std::ptr::null_mut();
         // SAFETY: LLVM always sets the message, which is copied and then freed.
