@@ -25,6 +25,7 @@ async fn under_a_farm_job_hits_go_on_the_excess_is_shed_and_a_draw_is_next() {
     let server = Server::with_config("workers.count = 1\nlimits.queue_length = 8");
     let client = Client::new(server.config()).unwrap();
     client.compile(small(0)).await.unwrap();
+    until(&server, "wavesmith_workers_busy", "", 0.0).await;
     let niceness = |pid| rustix::process::getpriority_process(Some(pid)).unwrap();
     assert_eq!(niceness(server.workers()[0]), (niceness(server.pid()) + 10).min(19));
     let signal_worker = |signal| kill_process(server.workers()[0], signal).unwrap();
@@ -36,9 +37,12 @@ async fn under_a_farm_job_hits_go_on_the_excess_is_shed_and_a_draw_is_next() {
         client.upload(request).await.unwrap();
         finished.borrow_mut().push(name);
     };
-    let farm_job = join_all((0..9).map(|number| compile("farm", farm_request(number))));
-    let players = async {
+    let running = compile("farm", farm_request(0));
+    let queued = async {
         until(&server, "wavesmith_workers_busy", "", 1.0).await;
+        join_all((1..9).map(|number| compile("farm", farm_request(number)))).await;
+    };
+    let players = async {
         until(&server, "wavesmith_queue_depth", "farm", 8.0).await;
         assert_eq!(client.compile(small(0)).await.unwrap().origin(), Origin::Memory);
         for number in 10..100 {
@@ -52,6 +56,6 @@ async fn under_a_farm_job_hits_go_on_the_excess_is_shed_and_a_draw_is_next() {
         };
         tokio::join!(compile("draw", slow(100)), thaw);
     };
-    tokio::join!(farm_job, players);
+    tokio::join!(running, queued, players);
     assert_eq!(finished.borrow()[..3], ["farm", "draw", "farm"]);
 }
