@@ -14,7 +14,6 @@ use wavesmith_emulator::{
 };
 
 use crate::Loaded;
-use crate::loaded::TABLES_ADDRESS;
 
 const RING_ADDRESS: u64 = 0x6000_0000_0000;
 const PIXEL_INPUT_WIDTHS: [u64; 16] = [2, 2, 2, 3, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1];
@@ -45,16 +44,19 @@ fn input_sgprs(ir: &str) -> usize {
 }
 
 /// The sign of a NaN is free, in a single and in each of two halves.
-fn agree(a: u32, b: u32) -> bool {
+///
+/// LLVM rounds a product to a half as `a * b + 0`, so there the sign of zero is free too.
+fn agree(a: u32, b: u32, loses_sign_of_zero: bool) -> bool {
     let halves_agree = |shift: u32| {
         let (a, b) = ((a >> shift) as u16, (b >> shift) as u16);
-        a == b || a ^ b == 0x8000 && a & 0x7fff == 0x7e00
+        a == b || a ^ b == 0x8000 && (a & 0x7fff == 0x7e00 || a == 0 && loses_sign_of_zero)
     };
     halves_agree(0) && halves_agree(16) || f32::from_bits(a).is_nan() && a ^ b == 1 << 31
 }
 
 pub fn compare(ir: &str, reference: &Loaded, candidate: &Loaded) -> Result<Agreement, String> {
     let (expected_program, program) = (reference.program()?, candidate.program()?);
+    let loses_sign_of_zero = reference.disassembly.contains("v_fma_mixlo_f16");
     let mut agreement = Agreement { worlds: 0, coverage: 0.0 };
     for (seed, integers) in (0..).zip(INTEGER_SHARES) {
         let dice = Dice { seed, integers };
@@ -67,7 +69,7 @@ pub fn compare(ir: &str, reference: &Loaded, candidate: &Loaded) -> Result<Agree
             .map_err(|error| format!("world {seed}: {error}"))?;
         for key in expected.keys().chain(found.keys()) {
             let (a, b) = (expected.get(key), found.get(key));
-            if !a.zip(b).is_some_and(|(&a, &b)| agree(a, b)) {
+            if !a.zip(b).is_some_and(|(&a, &b)| agree(a, b, loses_sign_of_zero)) {
                 return Err(format!("world {seed}: {key:x?} should be {a:x?}, but is {b:x?}"));
             }
         }
@@ -143,7 +145,7 @@ fn observe(
         imagined: Some(Imagined::new(move |address| dice.dword(address))),
         ..World::default()
     };
-    world.memory.map_read_only(TABLES_ADDRESS, &code.tables);
+    code.map_tables(&mut world);
     world.memory.map_words(RING_ADDRESS, &scratch);
     let (launch, arguments) = set_up(code, stage, sgprs, dice);
     let outcome =

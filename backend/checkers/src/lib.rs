@@ -2,6 +2,8 @@
 //! the code, so they are calibrated on LLVM's own.
 
 pub mod differential;
+pub mod hazards;
+mod listing;
 mod loaded;
 pub mod waits;
 

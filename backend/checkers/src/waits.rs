@@ -8,46 +8,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use wavesmith_emulator::{Generation, Target};
 
-/// Its bank's letter and its number.
-type Register = (u8, u32);
+use crate::listing::{Line, Register, number, parse};
+
 /// By register, counter, and whether the access only reads the register.
 type Facts = BTreeMap<(Register, &'static str, bool), Option<u32>>;
 
 const LARGEST_COUNT: u32 = 63;
-
-struct Line<'a> {
-    text: &'a str,
-    name: &'a str,
-    address: u64,
-    /// The registers in the first operand, and in the others.
-    first: Vec<Register>,
-    others: Vec<Register>,
-}
-
-fn registers(text: &str) -> Vec<Register> {
-    let of_word = |word: &str| {
-        let bank = *word.as_bytes().first().filter(|letter| b"sv".contains(letter))?;
-        let range = word[1..].trim_matches(['[', ']']);
-        let (low, high) = range.split_once(':').unwrap_or((range, range));
-        Some((low.parse().ok()?..=high.parse().ok()?).map(move |number| (bank, number)))
-    };
-    let words =
-        text.split([' ', ',', '(', ')', '|', '-', '.']).map(|word| word.trim_start_matches('['));
-    words.filter_map(of_word).flatten().collect()
-}
-
-fn parse(line: &str) -> Option<Line<'_>> {
-    let (text, comment) = line.split_once("//")?;
-    let text = text.trim();
-    let (name, operands) = text.split_once(' ').unwrap_or((text, ""));
-    let (first, others) = operands.split_once(',').unwrap_or((operands, ""));
-    let address = u64::from_str_radix(comment.split(':').next()?.trim(), 16).ok()?;
-    Some(Line { text, name, address, first: registers(first), others: registers(others) })
-}
-
-fn number(text: &str) -> Option<u32> {
-    text.strip_prefix("0x").map_or(text.parse().ok(), |digits| u32::from_str_radix(digits, 16).ok())
-}
 
 impl Line<'_> {
     fn waits(&self) -> Vec<(&str, u32)> {
@@ -132,6 +98,8 @@ impl Line<'_> {
             for (_, later) in facts.iter_mut().filter(|(key, _)| is_ordered && key.1 == counter) {
                 *later = later.map(|later| (later + 1).min(LARGEST_COUNT));
             }
+            // This counter holds seven, so an eighth access starts only once the first has finished.
+            facts.retain(|key, later| key.1 != "expcnt" || later.unwrap_or(0) < 7);
             if writes_first {
                 facts.extend(
                     self.first
@@ -164,19 +132,11 @@ pub fn check(disassembly: &str, target: Target) -> Result<(), String> {
                 .into_iter()
                 .for_each(|arriving| _ = join(&mut facts, arriving));
             line.apply(&mut facts, target)?;
-            if line.name == "s_branch" || line.name.starts_with("s_cbranch") {
-                let words = line
-                    .text
-                    .rsplit(' ')
-                    .next()
-                    .and_then(number)
-                    .ok_or_else(|| format!("`{}` has no distance", line.text))?
-                    as i16;
-                let destination = line.address.wrapping_add_signed(4 + 4 * i64::from(words));
-                must_repeat |=
-                    join(at_address.entry(destination).or_default(), &facts) && words < 0;
+            if let Some(destination) = line.destination() {
+                let is_news = join(at_address.entry(destination).or_default(), &facts);
+                must_repeat |= is_news && destination <= line.address;
             }
-            if matches!(line.name, "s_branch" | "s_endpgm") {
+            if !line.falls_through() {
                 facts.clear();
             }
         }

@@ -19,6 +19,7 @@ impl Budget {
         Self { limit, spent: Cell::new(0) }
     }
 
+    #[inline]
     pub fn spend(&self, steps: usize) -> Result<()> {
         self.spent.set(self.spent.get().saturating_add(steps as u64));
         if self.spent.get() > self.limit {
@@ -32,6 +33,7 @@ impl Budget {
 }
 
 /// Refuses a count of `what` above `max`.
+#[inline]
 pub fn limit(count: usize, max: usize, what: &str) -> Result<()> {
     if count > max { Err(Error::too_large(format!("more than {max} {what}"))) } else { Ok(()) }
 }

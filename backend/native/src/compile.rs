@@ -94,6 +94,7 @@ impl BackEnd {
             passes::merge_accesses(shader, uniformity);
             passes::combine(shader, uses, uniformity);
             passes::prune(shader, uses);
+            passes::schedule(shader, uniformity, target);
         }
         dumps.add("optimisation", shader);
         if cfg!(debug_assertions) {

@@ -208,7 +208,11 @@ impl Target {
     /// The most VGPRs with which a workgroup of this size still fits on the GPU.
     pub fn max_vgprs(&self, workgroup_size: u32) -> u32 {
         let simds = if self.cu_mode { 2 } else { 4 };
-        let waves = workgroup_size.div_ceil(self.lanes()).div_ceil(simds);
+        self.vgprs_for(workgroup_size.div_ceil(self.lanes()).div_ceil(simds))
+    }
+
+    /// The most VGPRs with which this many waves fit on a SIMD.
+    pub fn vgprs_for(&self, waves: u32) -> u32 {
         (1..=64).rev().map(|n| n * 4).find(|&n| self.waves_per_simd(n) >= waves).unwrap_or(4)
     }
 }

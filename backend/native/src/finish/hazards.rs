@@ -152,7 +152,8 @@ impl History {
             fields |= if has_any(&self.used_by_alu, code.defs(inst)) { VA_VDST } else { 0 };
             fields |= if has_any(&self.used_by_memory, code.defs(inst)) { VM_VSRC } else { 0 };
         }
-        if format.is_vector_alu() || format.is_scalar_alu() {
+        let is_alu = format.is_vector_alu() || format.is_scalar_alu();
+        if is_alu && self.written_by_scalar | self.written_by_vector != 0 {
             let read = sgprs(uses);
             fields |= if read & self.written_by_scalar != 0 { SA_SDST } else { 0 };
             if format.is_vector_alu() || hazards.mask_write {
@@ -161,7 +162,8 @@ impl History {
                     if read & self.written_by_vector & !(3 << VCC) != 0 { VA_SDST } else { 0 };
             }
         }
-        if format.is_vector_alu() {
+        let is_risky = |write: &Write| write.is_transcendental || write.is_before_exec_write;
+        if format.is_vector_alu() && self.recent.iter().any(is_risky) {
             let mut sides = [false; 2];
             for write in self
                 .recent

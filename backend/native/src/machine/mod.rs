@@ -265,6 +265,8 @@ pub struct VirtualRegister {
     /// In VCC it allows the short encodings.
     pub prefers_vcc: bool,
     pub may_spill: bool,
+    /// Its inactive lanes are read, so no other arm of an `If` may use them meanwhile.
+    pub is_read_across_lanes: bool,
 }
 
 #[derive(Default)]
@@ -295,6 +297,7 @@ impl Code {
             bank,
             fixed: None,
             prefers_vcc: false,
+            is_read_across_lanes: false,
             may_spill: bank != Bank::WholeWave,
         });
         Operand::Virtual { dword, width }

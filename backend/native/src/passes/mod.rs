@@ -4,10 +4,12 @@ mod close_loops;
 mod combine;
 mod merge_accesses;
 mod prune;
+mod schedule;
 mod uniformity;
 
 pub use close_loops::close_loops;
 pub use combine::combine;
 pub use merge_accesses::merge_accesses;
 pub use prune::{Uses, prune};
+pub use schedule::schedule;
 pub use uniformity::{Place, Uniformity};

@@ -63,9 +63,7 @@ impl Assignment {
             budget.spend(32 * self.spans.len())?;
             let mut blocked = Registers::default();
             for &(offset, span) in &self.spans {
-                let mut taken = Registers::default();
-                self.occupancy.add_taken(span, &mut taken);
-                blocked.add(&taken.lowered(offset));
+                blocked.add(&self.occupancy.taken(span).lowered(offset));
             }
             let fits = |&number: &u16| u32::from(number) + u32::from(data.width) <= limit;
             let is_free = |&number: &u16| {

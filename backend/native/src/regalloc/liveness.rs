@@ -93,7 +93,8 @@ impl Liveness {
         self.span_ends.push(0);
         let mut pending = Vec::new();
         for (dword, &owner) in (0..).zip(&code.owners) {
-            let graph = usize::from(code.registers[owner as usize].bank == Bank::Vector);
+            let data = &code.registers[owner as usize];
+            let graph = usize::from(data.bank == Bank::Vector && !data.is_read_across_lanes);
             self.trace(dword, graph, &mut pending, budget)?;
             self.span_ends.push(self.spans.len() as u32);
         }

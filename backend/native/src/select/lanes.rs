@@ -92,6 +92,7 @@ impl Selector<'_> {
             (Op::Ballot, &[condition]) => self.exact_mask(condition),
             (Op::InverseBallot, &[mask]) => {
                 let mask = self.scalar(mask);
+                let mask = self.prepare(mask, 0, false);
                 if inst.imm == 0 { mask } else { self.new_mask_op(s_wqm_b32, &[mask]) }
             }
             (Op::ReadFirstLane, &[a]) => self.scalar(a),

@@ -175,7 +175,8 @@ impl Selector<'_> {
                 let home = self
                     .code
                     .new_register(if splits_quads { Bank::WholeWave } else { Bank::Vector }, 1);
-                self.code.register_mut(home).may_spill = false;
+                let data = self.code.register_mut(home);
+                (data.may_spill, data.is_read_across_lanes) = (false, true);
                 let saved = splits_quads.then(|| self.new_mask_op(s_mov_b32, &[self.exec()]));
                 if let Some(saved) = saved {
                     self.mask_op(s_wqm_b32, self.exec(), &[saved]);

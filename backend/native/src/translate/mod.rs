@@ -3,6 +3,7 @@
 //! Each instruction is decoded once, in the order that `structure` plans, straight into the builder.
 //! Vectors and wide numbers become lists of dwords, so most casts and shuffles cost nothing.
 
+mod amdgpu;
 mod arithmetic;
 mod buffer;
 mod cast;

@@ -11,7 +11,7 @@ fn target(gpu: &str) -> Target {
     Target::find(gpu, 64).unwrap()
 }
 
-fn case(name: &str) -> Vec<u8> {
+pub fn case(name: &str) -> Vec<u8> {
     let path = format!("{}/../../examples/cases/{name}.ll", env!("CARGO_MANIFEST_DIR"));
     assemble(&std::fs::read_to_string(path).unwrap())
 }

@@ -1,5 +1,8 @@
 //! The native compiler before its judges: the emulator, the wait checker and LLVM's own code.
 
+mod cases;
+mod corpus;
+mod features;
 mod generate;
 mod inputs;
 mod random;
@@ -7,6 +10,8 @@ mod random;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+use wavesmith_checkers::Loaded;
+use wavesmith_checkers::differential::{self, Agreement};
 use wavesmith_core::{CodeObject, Compiler, Error, Job, Options, Outcome, Values, WaveSize};
 use wavesmith_emulator::{Generation, Target};
 use wavesmith_native::Native;
@@ -42,4 +47,14 @@ fn compile(native: &mut Native, job: &Job<'_>) -> Result<CodeObject, Error> {
         Outcome::Code(code) => Ok(code),
         Outcome::Reads(names) => panic!("the shader reads {names:?}"),
     }
+}
+
+/// Compares our code for one shader with `llc`'s, and checks the waits and hazards of both.
+fn judge_against_llc(ir: &str, target: Target) -> Result<Agreement, String> {
+    let code = compile(&mut Native::default(), &job(&assemble(ir), target));
+    let ours = Loaded::new(&code.map_err(|error| error.message)?.elf)?;
+    let reference = Loaded::from_llc(target, ir)?;
+    reference.check_timing().map_err(|error| format!("LLVM's code: {error}"))?;
+    ours.check_timing()?;
+    differential::compare(ir, &reference, &ours)
 }

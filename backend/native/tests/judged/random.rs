@@ -1,8 +1,8 @@
-//! Random programs give the generator's own results in the emulator, and pass the wait checker.
+//! Random programs give the generator's own results in the emulator, and pass the timing checkers.
 //!
 //! `RANDOM_SEEDS=1000..9000` chooses other programs.
 
-use wavesmith_checkers::{Loaded, waits};
+use wavesmith_checkers::Loaded;
 use wavesmith_emulator::{Arguments, BufferDescriptor, Launch, Stage, Target, World};
 use wavesmith_native::{Native, Settings};
 
@@ -24,7 +24,8 @@ fn judge(first_seed: u64, target: Target, settings: Settings) -> [u32; 2] {
     let loaded =
         Loaded::new(&code.unwrap_or_else(|error| panic!("seeds from {first_seed}: {error}")).elf)
             .unwrap();
-    waits::check(&loaded.disassembly, target)
+    loaded
+        .check_timing()
         .unwrap_or_else(|error| panic!("seeds from {first_seed}, {target}: {error}"));
     let machine_code = loaded.program().unwrap();
 

@@ -1,0 +1,329 @@
+//! The `llvm.amdgcn` intrinsics, other than those for buffers and images.
+
+use wavesmith_core::StageKind;
+
+use super::Translator;
+use super::cast::format_of;
+use super::intrinsics::unknown;
+use super::operands::{Kind, Operand, Shape, require};
+use crate::ir::{CLAMP, Compare, Op, Source, Type, Value, counters};
+use crate::target::Encoding;
+use crate::{Result, lacks};
+
+/// AMDGPU intrinsics from dwords to a dword.
+fn dword_op(name: &str) -> Option<Op> {
+    Some(match name {
+        "ubfe" => Op::UBfe,
+        "sbfe" => Op::SBfe,
+        "sffbh" => Op::LeadingSigns,
+        "alignbyte" => Op::AlignByte,
+        "perm" => Op::PermuteBytes,
+        "sad.u8" => Op::Sad,
+        "msad.u8" => Op::MaskedSad,
+        "mbcnt.lo" => Op::CountBelowLo,
+        "mbcnt.hi" => Op::CountBelowHi,
+        "cvt.pkrtz" => Op::PackHalves,
+        "cvt.pknorm.i16" => Op::PackSnorm,
+        "cvt.pknorm.u16" => Op::PackUnorm,
+        "cvt.pk.i16" => Op::PackSigned,
+        "cvt.pk.u16" => Op::PackUnsigned,
+        "ds.bpermute" => Op::Gather,
+        "ds.permute" => Op::Scatter,
+        "interp.inreg.p10" => Op::InterpInRegisterP10,
+        "interp.inreg.p2" => Op::InterpInRegisterP2,
+        _ => return None,
+    })
+}
+
+impl Translator<'_> {
+    /// An operation whose operands and result each fill one dword.
+    pub(super) fn dwords(
+        &mut self,
+        op: Op,
+        args: &[Operand],
+        imm: u32,
+        shape: Shape,
+    ) -> Result<Operand> {
+        require(args.len() == op.signature().len())?;
+        if shape.total_bits() != 32 {
+            return Err(lacks(format_args!("{op:?} of {} bits", shape.total_bits())));
+        }
+        let mut values = [Value::UNDEF; 4];
+        for (value, &arg) in values.iter_mut().zip(args) {
+            *value = self.tuple(arg)?;
+        }
+        let result = self.b.emit(op, Type::DWORD, &values[..args.len()], imm);
+        self.unpack_tuple(result, shape)
+    }
+
+    /// Moves each dword of `data` between lanes. `controls` are the same for all of them.
+    fn across_lanes(
+        &mut self,
+        op: Op,
+        data: &[Operand],
+        controls: &[Operand],
+        imm: u32,
+    ) -> Result<Operand> {
+        let shape = data[0].shape;
+        if shape.bits == 1 || matches!(shape.kind, Kind::Aggregate(_)) {
+            return Err(lacks(format_args!("{op:?} of booleans or structs")));
+        }
+        self.build(shape, |t| {
+            for index in 0..shape.parts() {
+                let parts = data.iter().map(|&operand| t.part(operand, index));
+                let args: Vec<_> = parts.chain(controls.iter().map(|&c| t.part(c, 0))).collect();
+                let result = t.b.emit(op, Type::DWORD, &args, imm);
+                t.parts.push(result);
+            }
+            Ok(())
+        })
+    }
+
+    /// Constants, each with its width, packed from the lowest bit up.
+    fn fields(&self, fields: &[(Operand, u32)]) -> Result<u32> {
+        fields.iter().rev().try_fold(0, |word, &(operand, width)| {
+            let field = self.immediate(operand)?;
+            require(field < 1 << width).map(|()| word << width | field)
+        })
+    }
+
+    fn ballot(&mut self, condition: Operand, shape: Shape) -> Result<Operand> {
+        let width = self.target.mask_width();
+        require(matches!(shape.bits, 32 | 64))?;
+        let mask = self.b.emit(Op::Ballot, Type(width), &[self.single(condition)?], 0);
+        let mask = self.unpack_tuple(mask, Shape::integer(32 * u16::from(width)))?;
+        self.resize(mask, shape, false)
+    }
+
+    pub(super) fn amdgpu_value(
+        &mut self,
+        name: &str,
+        args: &[Operand],
+        shape: Shape,
+    ) -> Result<Operand> {
+        let is_pixel = self.entry.kind == StageKind::Ps;
+        let clamp = |t: &Self, flag| t.immediate(flag).map(|on| on * CLAMP);
+        let value = match (name, args) {
+            _ if let Some(op) = dword_op(name) => return self.dwords(op, args, 0, shape),
+            ("s.buffer.load", _) => return self.scalar_buffer_load(args, shape),
+            ("udot4" | "sdot4", &[a, b, c, flag]) => {
+                let signs = if name == "sdot4" { 3 } else { 0 };
+                return self.dwords(Op::Dot4, &[a, b, c], signs | clamp(self, flag)?, shape);
+            }
+            ("sudot4", &[a_signed, a, b_signed, b, c, flag]) => {
+                let signs = self.fields(&[(a_signed, 1), (b_signed, 1)])?;
+                return self.dwords(Op::Dot4, &[a, b, c], signs | clamp(self, flag)?, shape);
+            }
+            ("udot2", &[a, b, c, flag]) => {
+                return self.dwords(Op::UDot2, &[a, b, c], clamp(self, flag)?, shape);
+            }
+            ("sdot2", &[a, b, c, flag]) => {
+                return self.dwords(Op::SDot2, &[a, b, c], clamp(self, flag)?, shape);
+            }
+            ("fdot2", &[a, b, c, flag]) => {
+                return self.dwords(Op::FDot2, &[a, b, c], clamp(self, flag)?, shape);
+            }
+            ("ldexp" | "class", &[a, b])
+                if b.shape.bits <= 32 && b.shape.count == a.shape.count =>
+            {
+                let format = format_of(a.shape)?;
+                let (op, ty) = if name == "class" {
+                    (Op::FClass, Type::BOOL)
+                } else {
+                    (Op::Ldexp, format.ty())
+                };
+                require(shape.count == a.shape.count)?;
+                return self.map(shape, |t, index| {
+                    let mut args = [t.float(a, index), t.extended(b, index, true)];
+                    // The instruction for halves reads only 16 bits of the exponent.
+                    if op == Op::Ldexp && a.shape.bits == 16 && b.shape.bits > 16 {
+                        args[1] = t.b.with(Op::SMin, args[1], 64);
+                        args[1] = t.b.with(Op::SMax, args[1], 64u32.wrapping_neg());
+                    }
+                    let result = t.b.emit(op, ty, &args, format as u32);
+                    Ok(t.split(result))
+                });
+            }
+            ("frexp.exp", &[a]) if shape.bits == a.shape.bits.min(32) => {
+                let value = self.float(a, 0);
+                self.b.emit(Op::Exponent, Type::DWORD, &[value], format_of(a.shape)? as u32)
+            }
+            ("ballot", &[condition]) => return self.ballot(condition, shape),
+            ("icmp" | "fcmp", &[a, b, predicate]) => {
+                let condition = self.compare(self.immediate(predicate)?.into(), a, b)?;
+                return self.ballot(condition, shape);
+            }
+            ("inverse.ballot", &[mask]) if u32::from(mask.shape.bits) == self.target.lanes() => {
+                let mask = self.tuple(mask)?;
+                self.b.emit(Op::InverseBallot, Type::BOOL, &[mask], 0)
+            }
+            ("wqm.vote", &[condition]) => {
+                let width = Type(self.target.mask_width());
+                let mask = self.b.emit(Op::Ballot, width, &[self.single(condition)?], 0);
+                self.b.emit(Op::InverseBallot, Type::BOOL, &[mask], 1)
+            }
+            ("readfirstlane", [_]) => return self.across_lanes(Op::ReadFirstLane, args, &[], 0),
+            ("readlane", &[a, lane]) => return self.across_lanes(Op::ReadLane, &[a], &[lane], 0),
+            ("writelane", &[a, lane, old]) if shape.parts() == 1 => {
+                return self.across_lanes(Op::WriteLane, &[a], &[lane, old], 0);
+            }
+            ("update.dpp", &[old, source, control, rows, banks, bound]) => {
+                let word = self.fields(&[(control, 11), (bound, 5), (banks, 4), (rows, 4)])?;
+                if matches!(word & 0x7ff, 0x130..0x140 | 0x142..0x150 | 0x170..) {
+                    return Err(lacks("DPP controls that RDNA does not have"));
+                }
+                return self.across_lanes(Op::Dpp, &[old, source], &[], word << 8);
+            }
+            ("permlane16" | "permlanex16", &[old, source, low, high, fetch, bound]) => {
+                let op = if name == "permlane16" { Op::PermuteRow } else { Op::PermuteRows };
+                return self.across_lanes(
+                    op,
+                    &[old, source],
+                    &[low, high],
+                    self.fields(&[(fetch, 1), (bound, 1)])?,
+                );
+            }
+            ("permlane64", [_]) => return self.across_lanes(Op::SwapHalves, args, &[], 0),
+            ("ds.swizzle", &[a, pattern]) => {
+                return self.across_lanes(Op::Swizzle, &[a], &[], self.fields(&[(pattern, 16)])?);
+            }
+            ("set.inactive", [_, _]) => return self.across_lanes(Op::SetInactive, args, &[], 0),
+            ("wwm" | "strict.wwm", [_]) => return self.across_lanes(Op::WholeWave, args, &[], 0),
+            ("wqm", [_]) if is_pixel => return self.across_lanes(Op::WholeQuad, args, &[], 0),
+            ("softwqm", &[a]) => return Ok(a),
+            ("ps.live" | "live.mask", []) if is_pixel => {
+                self.b.emit(Op::IsLive, Type::BOOL, &[], 0)
+            }
+            (
+                "interp.p1" | "interp.p2" | "lds.param.load",
+                &[ref values @ .., channel, attribute, mask],
+            ) if is_pixel => {
+                let op = [Op::ParamLoad, Op::InterpP1, Op::InterpP2][values.len().min(2)];
+                let args = [values, &[mask]].concat();
+                return self.dwords(
+                    op,
+                    &args,
+                    self.fields(&[(channel, 2), (attribute, 6)])?,
+                    shape,
+                );
+            }
+            ("interp.mov", &[vertex, channel, attribute, mask]) if is_pixel => {
+                let imm = self.fields(&[(channel, 2), (attribute, 6), (vertex, 2)])?;
+                return self.dwords(Op::InterpMove, &[mask], imm, shape);
+            }
+            ("implicit.buffer.ptr", []) if self.entry.kind != StageKind::Kernel => {
+                let halves = [0, 1].map(|index| self.input(Source::Sgpr, index));
+                return self.of_parts(shape, &halves);
+            }
+            ("workgroup.id.x" | "workgroup.id.y" | "workgroup.id.z", []) => {
+                self.workgroup_id(name.as_bytes()[name.len() - 1] - b'x')?
+            }
+            ("workitem.id.x" | "workitem.id.y" | "workitem.id.z", []) => {
+                self.local_id(name.as_bytes()[name.len() - 1] - b'x')?
+            }
+            ("wave.id", []) if self.target.ids_in_trap_registers => {
+                let register = self.input(Source::TrapRegister, 8);
+                self.b.field(Op::UBfe, register, 25, 5)
+            }
+            ("wavefrontsize", []) => self.b.constant(self.target.lanes()),
+            _ => return Err(unknown(name)),
+        };
+        self.of_parts(shape, &[value])
+    }
+
+    pub(super) fn amdgpu_effect(&mut self, name: &str, args: &[Operand]) -> Result<()> {
+        let is_pixel = self.entry.kind == StageKind::Ps;
+        match (name, args) {
+            ("exp" | "exp.compr", _) if self.target.needs_export_priority() => {
+                return Err(lacks(format_args!("exports on {}", self.target.gpu)));
+            }
+            ("exp", &[target, enabled, a, b, c, d, done, valid]) => {
+                let word = self.fields(&[(enabled, 4), (target, 7), (done, 1), (valid, 1)])?;
+                let mut data = [Value::UNDEF; 4];
+                for (index, operand) in
+                    [a, b, c, d].into_iter().enumerate().filter(|e| word >> e.0 & 1 != 0)
+                {
+                    data[index] = self.single(operand)?;
+                }
+                self.b.effect(Op::Export, &data, word);
+            }
+            ("exp.compr", &[target, enabled, a, b, done, valid])
+                if self.target.has_compressed_exports =>
+            {
+                const COMPRESSED: u32 = 1 << 10;
+                let word = self.fields(&[(enabled, 4), (target, 7), (done, 1), (valid, 1)])?;
+                let data = [self.tuple(a)?, self.tuple(b)?, Value::UNDEF, Value::UNDEF];
+                self.b.effect(Op::Export, &data, word | COMPRESSED);
+            }
+            ("wqm.demote" | "kill", &[stays]) if is_pixel => {
+                self.demote(self.single(stays)?, name == "kill")
+            }
+            ("init.exec", &[mask]) if self.b.depth() == 1 && self.has_every_lane(mask) => {
+                self.b.effect(Op::EnableAllLanes, &[], 0);
+            }
+            ("init.exec.from.input", &[input, offset]) if self.b.depth() == 1 => {
+                let count = self.b.field(Op::UBfe, self.single(input)?, self.immediate(offset)?, 7);
+                self.b.effect(Op::EnableLanes, &[count], 0);
+            }
+            ("s.sendmsg", &[message, payload]) => {
+                self.b.effect(
+                    Op::SendMessage,
+                    &[self.single(payload)?],
+                    self.fields(&[(message, 16)])?,
+                );
+            }
+            ("s.barrier", []) => self.b.effect(Op::Barrier, &[], 0),
+            // It only keeps accesses in order, as every fence does.
+            ("wave.barrier", []) => self.b.effect(Op::Drain, &[], 0),
+            ("s.sleep", &[time]) => self.b.effect(Op::Sleep, &[], self.immediate(time)? & 0xffff),
+            ("s.waitcnt", &[word]) if !self.target.split_counters => {
+                let word = self.immediate(word)?;
+                let masks = match self.target.encoding {
+                    Encoding::Gfx10 => [0xc00f, 0x3f00, 0x70],
+                    _ => [0xfc00, 0x3f0, 7],
+                };
+                let kinds = [
+                    counters::LOAD | counters::SAMPLE,
+                    counters::LDS | counters::SCALAR,
+                    counters::EXPORT,
+                ];
+                let awaited = masks.into_iter().zip(kinds).filter(|(mask, _)| word & mask != *mask);
+                self.b.effect(Op::Drain, &[], awaited.map(|entry| entry.1).sum());
+            }
+            (_, [_]) if let Some(counter) = name.strip_prefix("s.wait.") => {
+                let names =
+                    ["loadcnt", "samplecnt", "storecnt", "dscnt", "kmcnt", "expcnt", "bvhcnt"];
+                let index = names
+                    .iter()
+                    .position(|known| *known == counter)
+                    .ok_or_else(|| unknown(name))?;
+                self.b.effect(Op::Drain, &[], 1 << index & 63);
+            }
+            _ => return Err(unknown(name)),
+        }
+        Ok(())
+    }
+
+    fn has_every_lane(&mut self, mask: Operand) -> bool {
+        let ones = self.b.constant(u32::MAX);
+        (0..self.target.mask_width().into())
+            .all(|half| self.b.compare(Compare::Eq, self.part(mask, half), ones) == Value::TRUE)
+    }
+
+    /// A killed lane leaves at once. A demoted one helps its quad, but must not keep a loop going
+    /// once the whole quad is demoted.
+    fn demote(&mut self, stays: Value, kills: bool) {
+        self.b.effect(Op::Demote, &[stays], 0);
+        let stays = match (kills, self.b.is_in_loop()) {
+            (true, _) => stays,
+            (false, true) => self.b.emit(Op::IsQuadLive, Type::BOOL, &[], 0),
+            (false, false) => return,
+        };
+        let leaves = self.b.op(Op::Not, &[stays]);
+        let region = self.b.begin(Op::If, &[leaves]);
+        self.leave_shader();
+        self.b.begin_else();
+        self.b.jump(region, &[]);
+        self.b.end(&mut Vec::new());
+    }
+}

@@ -1,0 +1,109 @@
+//! What Mesa can emit but seldom does: each line of a file in `features/` against `llc`'s code.
+//!
+//! A line is an instruction whose result is stored, after the type of that result and a colon. A
+//! line that starts with a list of GPUs in brackets is for those alone.
+
+use std::fmt::Write;
+
+use wavesmith_emulator::Target;
+
+const VALUES: &str = "
+    %own = getelementptr [512 x i8], ptr addrspace(1) %base, i32 %lane
+    %inputs = load <8 x i32>, ptr addrspace(1) %own
+    %descriptor = load <4 x i32>, ptr addrspace(4) %table
+    %image = load <8 x i32>, ptr addrspace(4) %table
+    %a = extractelement <8 x i32> %inputs, i32 0
+    %b = extractelement <8 x i32> %inputs, i32 1
+    %c = extractelement <8 x i32> %inputs, i32 2
+    %u = extractelement <8 x i32> %image, i32 5
+    %small = and i32 %a, 31
+    %at = shl i32 %lane, 4
+    %x = bitcast i32 %a to float
+    %y = bitcast i32 %b to float
+    %z = bitcast i32 %c to float
+    %w = bitcast i32 %u to float
+    %p = icmp ult i32 %a, %b
+    %h = fptrunc float %x to half
+    %k = fptrunc float %y to half
+    %hh = call <2 x half> @llvm.amdgcn.cvt.pkrtz(float %y, float %z)
+    %ss = bitcast i32 %b to <2 x i16>
+    %s = trunc i32 %a to i16
+    %d = fpext float %x to double
+    %e = fpext float %z to double
+    %pair = shufflevector <8 x i32> %inputs, <8 x i32> %inputs, <2 x i32> <i32 3, i32 4>
+    %l = bitcast <2 x i32> %pair to i64
+    %four = bitcast <4 x i32> %descriptor to <4 x float>
+    %lds = getelementptr i8, ptr addrspace(3) null, i32 %at
+";
+
+fn shader(lines: &str, target: Target, is_pixel: bool) -> String {
+    let (convention, arguments) = match is_pixel {
+        true => (
+            "ps",
+            "i32 inreg %mask, <2 x float> %ij) #0 {\n%half = call i32 @llvm.amdgcn.mbcnt.lo(i32 -1, i32 0)\n%lane = call i32 @llvm.amdgcn.mbcnt.hi(i32 -1, i32 %half)",
+        ),
+        false => (
+            "cs",
+            "i32 %packed) #0 {\n%half = call i32 @llvm.amdgcn.mbcnt.lo(i32 -1, i32 0)\n%lane = call i32 @llvm.amdgcn.mbcnt.hi(i32 -1, i32 %half)",
+        ),
+    };
+    let mut text = format!(
+        "define amdgpu_{convention} void @main(i32 inreg %seed, {arguments}
+         %base = inttoptr i64 u0x100000000 to ptr addrspace(1)
+         %table = inttoptr i64 u0x200000000 to ptr addrspace(4){VALUES}"
+    );
+    for (number, line) in (1..).zip(lines.lines()) {
+        let (gpus, line) = line
+            .strip_prefix('[')
+            .and_then(|rest| rest.split_once("] "))
+            .unwrap_or((target.gpu, line));
+        let line =
+            line.replace("@.", "@llvm.amdgcn.").replace("iW", &format!("i{}", target.wave_size));
+        match line.split_once(": ") {
+            _ if !gpus.contains(target.gpu) => Ok(()),
+            Some((ty, instruction)) => writeln!(
+                text,
+                "%r{number} = {}\n%to{number} = getelementptr i8, ptr addrspace(1) %own, i32 {}\n\
+                 store {ty} %r{number}, ptr addrspace(1) %to{number}",
+                instruction
+                    .strip_prefix('@')
+                    .map_or(instruction.into(), |call| format!("call {ty} @{call}")),
+                number << 16
+            ),
+            None => writeln!(text, "{line}"),
+        }
+        .unwrap();
+    }
+    text + "ret void\n}\nattributes #0 = { \"denormal-fp-math-f32\"=\"preserve-sign\" }\n"
+}
+
+fn judge(lines: &str, is_pixel: bool) {
+    let failures = crate::targets().filter_map(|target| {
+        match crate::judge_against_llc(&shader(lines, target, is_pixel), target) {
+            Ok(agreement) if agreement.worlds > 0 => None,
+            Ok(_) => Some(format!("{target}: LLVM's code faults in every world")),
+            Err(error) => Some(format!("{target}: {error}")),
+        }
+    });
+    assert_eq!(failures.collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn arithmetic() {
+    judge(include_str!("features/arithmetic.txt"), false);
+}
+
+#[test]
+fn lanes() {
+    judge(include_str!("features/lanes.txt"), false);
+}
+
+#[test]
+fn memory() {
+    judge(include_str!("features/memory.txt"), false);
+}
+
+#[test]
+fn pixels() {
+    judge(include_str!("features/pixels.txt"), true);
+}
