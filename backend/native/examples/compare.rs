@@ -139,12 +139,14 @@ fn main() -> Result<ExitCode> {
             let Outcome::Code(ours) = report.result? else {
                 return Err("it reads a layout".into());
             };
+            let llvm_time =
+                llvm_us.get(name).ok_or("it compiles, but LLVM's back end refuses it")?;
             let (theirs, time) = (
                 std::fs::read(objects.path().join(format!("{name}.elf")))?,
                 report.elapsed.as_secs_f64() * 1e6,
             );
             figures.native_us.push(time);
-            figures.speedup.push(llvm_us.get(name).ok_or("LLVM failed")? / time);
+            figures.speedup.push(llvm_time / time);
             figures.compare_code(&theirs, &ours.elf)?;
             if only_speed.is_empty() { figures.judge(ir, &theirs, &ours.elf) } else { Ok(()) }
         };

@@ -36,7 +36,7 @@ fn lacks(feature: impl std::fmt::Display) -> Error {
 /// All but `max_steps` change the code, and are for tests and for hunting faults.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// The work after which a compile fails as too large. The default is a second or two.
+    /// The work after which a compile fails as too large.
     pub max_steps: u64,
     /// Whether to run the passes that only improve the code.
     pub optimize: bool,

@@ -128,7 +128,6 @@ pub fn avoid_hazards(code: &mut Code, target: &Target, budget: &Budget) -> Resul
     }
     rewrite_along_branches(code, budget, |code, history: &mut History, mut inst, out| {
         let mut fields = history.needs(code, &inst, hazards);
-        history.wait(fields);
         if inst.opcode == lds_param_load {
             inst.flags = if fields & VA_VDST == 0 { LOAD_SKIPS_VA_VDST } else { 0 };
             fields &= !VA_VDST;
@@ -137,6 +136,8 @@ pub fn avoid_hazards(code: &mut Code, target: &Target, budget: &Budget) -> Resul
                 fields &= !VM_VSRC;
             }
         }
+        // A parameter load's own fields hold back that load alone, so they cure nothing else.
+        history.wait(fields);
         if fields != 0 {
             out.push(Inst::bare(s_waitcnt_depctr, NO_WAIT & !fields));
         }

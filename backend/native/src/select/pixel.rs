@@ -16,7 +16,7 @@ const DEPTH_TARGET: u32 = 8;
 pub struct Helpers {
     /// The position of the last instruction that needs whole quads.
     needed_until: Option<usize>,
-    /// The position after the outermost statement that holds each `Demote`, with its start.
+    /// The positions of each outermost statement that holds a `Demote`, last first.
     demoting: Vec<std::ops::Range<usize>>,
     asks_if_live: bool,
     live: Operand,

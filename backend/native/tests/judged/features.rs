@@ -1,10 +1,12 @@
 //! What Mesa can emit but seldom does: each line of a file in `features/` against `llc`'s code.
 //!
 //! A line is an instruction whose result is stored, after the type of that result and a colon. A
-//! line that starts with a list of GPUs in brackets is for those alone.
+//! line that starts with a list of GPUs in brackets is for those alone. `@.` stands for
+//! `@llvm.amdgcn.`, `iW` for a lane mask's type, and `%r7` is the result of line 7.
 
 use std::fmt::Write;
 
+use wavesmith_checkers::{Loaded, differential};
 use wavesmith_emulator::Target;
 
 const VALUES: &str = "
@@ -37,18 +39,12 @@ const VALUES: &str = "
 ";
 
 fn shader(lines: &str, target: Target, is_pixel: bool) -> String {
-    let (convention, arguments) = match is_pixel {
-        true => (
-            "ps",
-            "i32 inreg %mask, <2 x float> %ij) #0 {\n%half = call i32 @llvm.amdgcn.mbcnt.lo(i32 -1, i32 0)\n%lane = call i32 @llvm.amdgcn.mbcnt.hi(i32 -1, i32 %half)",
-        ),
-        false => (
-            "cs",
-            "i32 %packed) #0 {\n%half = call i32 @llvm.amdgcn.mbcnt.lo(i32 -1, i32 0)\n%lane = call i32 @llvm.amdgcn.mbcnt.hi(i32 -1, i32 %half)",
-        ),
-    };
+    let (convention, arguments) =
+        if is_pixel { ("ps", "i32 inreg %mask, <2 x float> %ij") } else { ("cs", "i32 %id") };
     let mut text = format!(
-        "define amdgpu_{convention} void @main(i32 inreg %seed, {arguments}
+        "define amdgpu_{convention} void @main(i32 inreg %seed, {arguments}) #0 {{
+         %half = call i32 @llvm.amdgcn.mbcnt.lo(i32 -1, i32 0)
+         %lane = call i32 @llvm.amdgcn.mbcnt.hi(i32 -1, i32 %half)
          %base = inttoptr i64 u0x100000000 to ptr addrspace(1)
          %table = inttoptr i64 u0x200000000 to ptr addrspace(4){VALUES}"
     );
@@ -106,4 +102,18 @@ fn memory() {
 #[test]
 fn pixels() {
     judge(include_str!("features/pixels.txt"), true);
+}
+
+#[test]
+fn a_parameter_outlives_the_arm_that_does_not_use_it() {
+    judge(include_str!("features/parameters.txt"), true);
+}
+
+#[test]
+fn the_comparison_notices_a_changed_instruction() {
+    let target = Target::find("gfx1030", 32).unwrap();
+    let [ir, changed] =
+        ["i32: add i32 %a, %b", "i32: or i32 %a, %b"].map(|line| shader(line, target, false));
+    let [right, wrong] = [&ir, &changed].map(|ir| Loaded::from_llc(target, ir).unwrap());
+    assert!(differential::compare(&ir, &right, &wrong).is_err_and(|error| error.contains("Store")));
 }

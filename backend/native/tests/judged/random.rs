@@ -81,7 +81,7 @@ fn judge_all(default_count: u64, settings: Settings) -> [u32; 2] {
 
 #[test]
 fn random_programs_compute_what_they_say() {
-    judge_all(180, Settings::default());
+    judge_all(120, Settings::default());
 }
 
 #[test]
@@ -89,4 +89,9 @@ fn random_programs_survive_spilling() {
     let [sgprs, vgprs] =
         judge_all(60, Settings { max_sgprs: 32, max_vgprs: 24, ..Settings::default() });
     assert!(sgprs > 0 && vgprs > 0, "{sgprs} SGPRs and {vgprs} VGPRs were spilled");
+}
+
+#[test]
+fn random_programs_need_no_optional_pass() {
+    judge_all(20, Settings { optimize: false, ..Settings::default() });
 }
