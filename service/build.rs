@@ -11,6 +11,9 @@ fn main() {
         println!("cargo::rustc-link-arg-bin=wavesmith-{worker}-worker=-Wl,--build-id=sha1");
     }
 
+    // So that the kernel can map its code with huge pages.
+    println!("cargo::rustc-link-arg-bin=wavesmith-llvm-worker=-Wl,-z,max-page-size=0x200000");
+
     // Lets tests say `#[cfg_attr(not(has_corpus), ignore)]`, and so be reported as skipped.
     println!("cargo::rustc-check-cfg=cfg(has_corpus)");
     println!("cargo::rerun-if-env-changed=WAVESMITH_CORPUS");

@@ -56,6 +56,8 @@ constexpr StringLiteral ResourceRemarks = "kernel-resource-usage";
 unsigned encoded_instructions;
 // Functions begun since the current module did.
 unsigned emitted_functions;
+// Every pass composes its remarks while any are wanted, so they are only for a function's last passes.
+bool wants_remarks;
 
 class CountingEmitter final : public MCCodeEmitter {
   std::unique_ptr<MCCodeEmitter> inner;
@@ -73,7 +75,7 @@ public:
 
 struct Diagnostics final : DiagnosticHandler {
   bool isAnalysisRemarkEnabled(StringRef pass) const override { return pass == ResourceRemarks; }
-  bool isAnyRemarkEnabled() const override { return true; }
+  bool isAnyRemarkEnabled() const override { return wants_remarks; }
 
   bool handleDiagnostics(const DiagnosticInfo &info) override {
     if (auto *remark = dyn_cast<DiagnosticInfoOptimizationBase>(&info)) {
@@ -131,6 +133,7 @@ struct CheckEncodings final : MachineFunctionPass {
   }
   bool runOnMachineFunction(MachineFunction &function) override {
     encoded_instructions = 0;
+    wants_remarks = true;
     wavesmith_on_resource(text(function.getName()), text("Order"), text(utostr(emitted_functions++)));
     const TargetInstrInfo *opcodes = function.getSubtarget().getInstrInfo();
     for (MachineBasicBlock &block : function)
@@ -317,6 +320,7 @@ Text wavesmith_emitter_run(Emitter *self, LLVMModuleRef module) {
   self->output.clear();
   emitted_functions = 0;
   self->passes.run(*unwrap(module));
+  wants_remarks = false;
   return text(self->output);
 }
 

@@ -43,6 +43,7 @@ enum Done {
 pub fn serve<C: Sealed>(start: impl FnOnce() -> C) -> ExitCode {
     as_worker(|parent, terms| {
         exit_when_out_of_memory();
+        ask_for_huge_code_pages();
         let sandbox_gaps = sandbox::confine(terms.limits.memory, Policy::Sealed);
         let mut compiler = start();
         answer_jobs(parent, sandbox_gaps, |buffer| {
@@ -148,6 +149,22 @@ fn answer_jobs<R: Serialize>(
         if reply.is_last {
             return Ok(());
         }
+    }
+}
+
+/// LLVM jumps about tens of megabytes of code, which small pages make a stream of TLB misses. The
+/// huge pages are the file's own, so all workers share them. A kernel that cannot do it refuses.
+fn ask_for_huge_code_pages() {
+    const HUGE_PAGE: usize = 2 << 20;
+    unsafe extern "C" {
+        static __executable_start: u8;
+        static etext: u8;
+    }
+    let start = (&raw const __executable_start).cast_mut();
+    let size = (&raw const etext).addr() - start.addr();
+    for offset in (start.align_offset(HUGE_PAGE)..size).step_by(HUGE_PAGE) {
+        // SAFETY: the advice changes how memory is mapped, and nothing of what it holds.
+        unsafe { libc::madvise(start.wrapping_add(offset).cast(), HUGE_PAGE, libc::MADV_COLLAPSE) };
     }
 }
 
