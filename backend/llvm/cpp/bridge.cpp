@@ -161,6 +161,15 @@ struct CheckEncodings final : MachineFunctionPass {
   }
 };
 
+constexpr StringLiteral SkippedPasses[] = {
+    // As in Mesa: it makes image_msaa_load, which LLVM gets wrong on gfx12.
+    "amdgpu-image-intrinsic-opt",
+    // These find nothing to do in an AMDGPU entry point, after having analyses computed for it.
+    "consthoist", "expand-memcmp", "fentry-insert", "fixup-statepoint-caller-saved", "machine-sanmd",
+    "mergeicmps", "objc-arc-contract", "partially-inline-libcalls", "replace-with-veclib", "safe-stack",
+    "shrink-wrap", "stack-frame-layout", "xray-instrumentation",
+};
+
 // Receives LLVM's code generation passes in order, and slips ours in between.
 struct Splicer final : legacy::PassManagerBase {
   legacy::PassManager &passes;
@@ -170,8 +179,7 @@ struct Splicer final : legacy::PassManagerBase {
   void add(Pass *pass) override {
     const PassInfo *info = Pass::lookupPassInfo(pass->getPassID());
     StringRef name = info ? info->getPassArgument() : "";
-    // As in Mesa: this pass makes image_msaa_load, which LLVM gets wrong on gfx12.
-    if (name == "amdgpu-image-intrinsic-opt")
+    if (is_contained(SkippedPasses, name))
       return delete pass;
     if (name == "amdgpu-isel")
       passes.add(new BeforeSelection), ++spliced;

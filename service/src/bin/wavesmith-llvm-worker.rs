@@ -22,5 +22,7 @@ impl child::Sealed for Compiler {
 }
 
 fn main() -> ExitCode {
+    // The next compile needs the same pages again, and a worker that grows large retires.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
     child::serve(|| Compiler(Llvm::start(child::give_up)))
 }
