@@ -36,6 +36,11 @@ impl Llvm {
         Self { machines: Machines::default() }
     }
 
+    /// Frees every target machine but the last used.
+    pub fn shrink(&mut self) {
+        self.machines.keep_last_used();
+    }
+
     /// Turns IR text into bitcode, for a compiler that reads only that.
     pub fn assemble(&mut self, source: &[u8]) -> Result<Vec<u8>, Error> {
         let context = Context::new();

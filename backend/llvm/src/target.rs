@@ -4,7 +4,7 @@ use wavesmith_core::{Abi, Error, Gpu};
 
 use crate::ffi::{Machine, Module};
 
-/// Bounds a worker's memory: a machine and its pipelines take a few megabytes.
+/// Bounds a worker's memory: a machine and its pipelines take about ten megabytes.
 const MAX_MACHINES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +59,10 @@ pub fn choose_triple(module: &Module<'_>) -> Result<Triple, Error> {
 pub struct Machines(Vec<((Triple, Gpu), Machine)>);
 
 impl Machines {
+    pub fn keep_last_used(&mut self) {
+        self.0.truncate(1);
+    }
+
     pub fn get(&mut self, triple: Triple, gpu: Gpu) -> &mut Machine {
         if let Some(index) = self.0.iter().position(|(key, _)| *key == (triple, gpu)) {
             self.0[..=index].rotate_right(1);

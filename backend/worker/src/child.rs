@@ -4,7 +4,7 @@
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::process::ExitCode;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -20,6 +20,10 @@ use crate::{EXIT_OUT_OF_MEMORY, Hello, Reply, Task, Terms, frame};
 /// A worker that once grew past this retires, which hands all of its memory back.
 const RETIRE_ABOVE_KIB: libc::c_long = 256 << 10;
 
+unsafe extern "C" {
+    fn mi_collect(force: bool);
+}
+
 static PARENT: OnceLock<File> = OnceLock::new();
 
 /// A compiler that needs nothing but memory.
@@ -28,6 +32,9 @@ pub trait Sealed {
 
     /// Turns IR text into bitcode.
     fn assemble(&mut self, source: &[u8]) -> Result<Vec<u8>, Error>;
+
+    /// Frees what the next job is unlikely to need.
+    fn shrink(&mut self);
 }
 
 /// On the wire, either of its two reports, with no tag: the parent knows what it asked for.
@@ -47,6 +54,7 @@ pub fn serve<C: Sealed>(start: impl FnOnce() -> C) -> ExitCode {
         let sandbox_gaps = sandbox::confine(terms.limits.memory, Policy::Sealed);
         let mut compiler = start();
         answer_jobs(parent, sandbox_gaps, |buffer| {
+            shrink_if_idle(parent, &mut compiler);
             let (task, job): (Task, Job<'_>) = frame::receive(parent, buffer)?;
             let report = match task {
                 Task::Compile => Done::Compiled(timed(|| compiler.compile(&job))),
@@ -165,6 +173,19 @@ fn ask_for_huge_code_pages() {
     for offset in (start.align_offset(HUGE_PAGE)..size).step_by(HUGE_PAGE) {
         // SAFETY: the advice changes how memory is mapped, and nothing of what it holds.
         unsafe { libc::madvise(start.wrapping_add(offset).cast(), HUGE_PAGE, libc::MADV_COLLAPSE) };
+    }
+}
+
+/// The allocator returns freed pages only while it is in use, so an idle worker would keep its peak.
+fn shrink_if_idle(parent: &File, compiler: &mut impl Sealed) {
+    let mut next_job = libc::pollfd { fd: parent.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    let idle_after = libc::timespec { tv_sec: 1, tv_nsec: 0 };
+    // SAFETY: both pointers are to live locals, and the allocator may collect at any time.
+    unsafe {
+        if libc::ppoll(&mut next_job, 1, &idle_after, std::ptr::null()) == 0 {
+            compiler.shrink();
+            mi_collect(true);
+        }
     }
 }
 

@@ -96,6 +96,7 @@ fn filter_system_calls(policy: Policy<'_>) -> Result {
     use libc::*;
     let unconditional = [
         SYS_read,
+        SYS_ppoll,
         SYS_write,
         SYS_writev,
         SYS_recvfrom,

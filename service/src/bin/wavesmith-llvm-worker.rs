@@ -19,10 +19,12 @@ impl child::Sealed for Compiler {
     fn assemble(&mut self, source: &[u8]) -> Result<Vec<u8>, Error> {
         self.0.assemble(source)
     }
+
+    fn shrink(&mut self) {
+        self.0.shrink();
+    }
 }
 
 fn main() -> ExitCode {
-    // The next compile needs the same pages again, and a worker that grows large retires.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
     child::serve(|| Compiler(Llvm::start(child::give_up)))
 }

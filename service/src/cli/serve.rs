@@ -87,6 +87,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
         listeners.push(listener);
     }
+    tokio::spawn(return_freed_memory());
     is_ready.store(true, Ordering::Relaxed);
     for listener in listeners {
         info!(address = listener.address()?, "listening");
@@ -108,6 +109,14 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         () = stop => Ok(ExitCode::SUCCESS),
         // Workers die with this process, and the cache survives any exit.
         () = told_to_stop() => std::process::exit(1),
+    }
+}
+
+/// The allocator does that only while it is in use, so an idle server would keep its peak.
+async fn return_freed_memory() {
+    loop {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        tokio::task::spawn_blocking(|| mimalloc::collect(true));
     }
 }
 

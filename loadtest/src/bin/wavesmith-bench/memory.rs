@@ -27,5 +27,7 @@ pub async fn run(corpus: &Corpus) -> anyhow::Result<()> {
             corpus.modules.len()
         );
     }
+    tokio::time::sleep(std::time::Duration::from_secs(3)).await;
+    println!("idle again: {:.0} MB", megabytes()?);
     Ok(())
 }
