@@ -19,6 +19,8 @@ use crate::{EXIT_OUT_OF_MEMORY, Hello, Reply, Task, Terms, frame};
 
 /// A worker that once grew past this retires, which hands all of its memory back.
 const RETIRE_ABOVE_KIB: libc::c_long = 256 << 10;
+/// LLVM's heap creeps up to this through fragmentation, long after real shaders' needs are met.
+const RETIRE_SEALED_ABOVE_KIB: libc::c_long = 176 << 10;
 
 unsafe extern "C" {
     fn mi_collect(force: bool);
@@ -60,7 +62,7 @@ pub fn serve<C: Sealed>(start: impl FnOnce() -> C) -> ExitCode {
                 Task::Compile => Done::Compiled(timed(|| compiler.compile(&job))),
                 Task::Assemble => Done::Assembled(timed(|| compiler.assemble(job.source))),
             };
-            Ok(Reply { report, is_last: false })
+            Ok(Reply { report, is_last: peak_memory_kib() > RETIRE_SEALED_ABOVE_KIB })
         })
     })
 }

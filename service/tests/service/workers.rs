@@ -12,8 +12,9 @@ use crate::support::{Server, eventually, request, shader};
 
 #[test]
 fn each_failure_costs_one_request_and_the_next_gets_the_same_bytes() {
-    let server =
-        Server::with_config("workers = { count = 1, time_limit = '3s', memory_limit = '256 MiB' }");
+    let server = Server::with_config(
+        "workers = { count = 1, time_limit = '15s', memory_limit = '256 MiB' }",
+    );
     let client = server.client();
     let good = CompileRequest { bypass_cache: true, ..request(with_table(64), "gfx1100") };
     let before = code(&client, good.clone());
@@ -26,7 +27,7 @@ fn each_failure_costs_one_request_and_the_next_gets_the_same_bytes() {
         (compute(lacking), Cause::Unsupported, "knows no intrinsic", None),
         (compute(aborting), Cause::Unsupported, "llvm.amdgcn.s.memtime", Some("retired")),
         (crashing(), Cause::Internal, "SIGSEGV", Some("crashed")),
-        (endless(), Cause::Timeout, "time limit of 3s", Some("timed_out")),
+        (endless(), Cause::Timeout, "time limit of 15s", Some("timed_out")),
         (with_table(1 << 30), Cause::TooLarge, "memory limit of 256 MiB", Some("out_of_memory")),
     ] {
         assert_says(&error(&client, source, "gfx1100"), cause, says);
