@@ -12,9 +12,7 @@ use crate::support::{Server, eventually, request, shader};
 
 #[test]
 fn each_failure_costs_one_request_and_the_next_gets_the_same_bytes() {
-    let server = Server::with_config(
-        "workers = { count = 1, time_limit = '15s', memory_limit = '256 MiB' }",
-    );
+    let server = Server::with_config("workers = { count = 1, memory_limit = '256 MiB' }");
     let client = server.client();
     let good = CompileRequest { bypass_cache: true, ..request(with_table(64), "gfx1100") };
     let before = code(&client, good.clone());
@@ -27,7 +25,6 @@ fn each_failure_costs_one_request_and_the_next_gets_the_same_bytes() {
         (compute(lacking), Cause::Unsupported, "knows no intrinsic", None),
         (compute(aborting), Cause::Unsupported, "llvm.amdgcn.s.memtime", Some("retired")),
         (crashing(), Cause::Internal, "SIGSEGV", Some("crashed")),
-        (endless(), Cause::Timeout, "time limit of 15s", Some("timed_out")),
         (with_table(1 << 30), Cause::TooLarge, "memory limit of 256 MiB", Some("out_of_memory")),
     ] {
         assert_says(&error(&client, source, "gfx1100"), cause, says);
@@ -58,6 +55,14 @@ fn no_result_depends_on_what_a_worker_compiled_before() {
         sources.cloned().map(compile).collect::<std::collections::BTreeMap<_, _>>()
     };
     assert_eq!(in_order(&mut sources.iter()), in_order(&mut sources.iter().rev()));
+}
+
+#[test]
+fn a_hang_ends_at_the_time_limit_and_its_worker_is_replaced() {
+    let server = Server::with_config("workers = { count = 1, time_limit = '3s' }");
+    assert_says(&error(&server.client(), endless(), "gfx1100"), Cause::Timeout, "time limit of 3s");
+    assert_eq!(server.metric("wavesmith_worker_restarts_total", "timed_out"), 1.0);
+    server.client().compile(request(shader(0), "gfx1100")).unwrap();
 }
 
 #[test]
