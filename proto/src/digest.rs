@@ -58,12 +58,7 @@ impl TryFrom<Options> for wavesmith_core::Options {
     fn try_from(options: Options) -> Result<Self, Error> {
         use wavesmith_core::WaveSize;
         let Options { gpu, wave_size, features, relocatable, listing } = options;
-        let wave_size = match wave_size {
-            0 => None,
-            32 => Some(WaveSize::Wave32),
-            64 => Some(WaveSize::Wave64),
-            other => return Err(Error::invalid(format!("a wave has 32 or 64 lanes, not {other}"))),
-        };
+        let wave_size = WaveSize::from_lanes(wave_size)?;
         Ok(Self { gpu: gpu.parse()?, wave_size, features, relocatable, listing })
     }
 }

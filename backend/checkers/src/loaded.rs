@@ -62,6 +62,7 @@ impl Loaded {
             rsrc3: 0,
             registers,
             kernel: None,
+            user_data: Vec::new(),
         };
         Self::with_stages(&file, vec![stage])
     }

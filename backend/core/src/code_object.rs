@@ -5,6 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::pipeline::{Layout, UserData};
 use crate::{Gpu, WaveSize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +24,8 @@ pub struct CodeObject {
     /// The high half of 32-bit addresses that is built into the code.
     pub address32_hi: Option<u32>,
     pub listing: Option<String>,
+    /// The layout that reflection found, for SPIR-V that came without one.
+    pub layout: Option<Layout>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,6 +72,9 @@ pub struct Stage {
     /// Every register that the compiler sets, as byte address and value.
     pub registers: Vec<(u32, u32)>,
     pub kernel: Option<Kernel>,
+    /// What each user SGPR holds, in code from SPIR-V.
+    #[serde(default)]
+    pub user_data: Vec<UserData>,
 }
 
 /// What a kernel's launch needs besides its stage's data.

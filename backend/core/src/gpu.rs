@@ -26,6 +26,18 @@ pub enum WaveSize {
     Wave64 = 64,
 }
 
+impl WaveSize {
+    /// 0 states no choice.
+    pub fn from_lanes(lanes: u32) -> Result<Option<Self>, Error> {
+        match lanes {
+            0 => Ok(None),
+            32 => Ok(Some(Self::Wave32)),
+            64 => Ok(Some(Self::Wave64)),
+            other => Err(Error::invalid(format!("a wave has 32 or 64 lanes, not {other}"))),
+        }
+    }
+}
+
 struct Model {
     name: &'static str,
     /// `EF_AMDGPU_MACH`, the low byte of an ELF's flags.

@@ -9,6 +9,7 @@ mod error;
 mod gpu;
 mod job;
 mod number;
+pub mod pipeline;
 
 pub use code_object::{
     Abi, CodeObject, Kernel, Relocation, RelocationKind, RelocationTarget, Stage, StageKind,

@@ -21,6 +21,7 @@
 
 mod archive;
 mod container;
+mod describe;
 mod id;
 mod pipeline;
 mod spirv;

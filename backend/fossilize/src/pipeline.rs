@@ -37,15 +37,15 @@ pub fn chained(state: &Value, s_type: u32) -> Option<&Value> {
     items(&state["pNext"]).iter().find(|link| link["sType"] == s_type)
 }
 
-fn items(list: &Value) -> &[Value] {
+pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn stage_states(pipeline: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn stage_states(pipeline: &Value) -> impl Iterator<Item = &Value> {
     pipeline.get("stage").into_iter().chain(items(&pipeline["stages"]))
 }
 
-fn number(json: &Value) -> u32 {
+pub(crate) fn number(json: &Value) -> u32 {
     json.as_u64().and_then(|number| number.try_into().ok()).unwrap_or_default()
 }
 

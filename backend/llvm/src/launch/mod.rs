@@ -55,6 +55,7 @@ pub fn finish(
         reads: summary.reads,
         address32_hi: None,
         listing: None,
+        layout: None,
         elf: file,
     })
 }
@@ -117,5 +118,6 @@ fn measure(
         rsrc3: 0,
         registers: Vec::new(),
         kernel: None,
+        user_data: Vec::new(),
     })
 }

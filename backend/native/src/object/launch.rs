@@ -99,6 +99,7 @@ pub fn describe(
         rsrc2,
         rsrc3: 0,
         registers,
+        user_data: Vec::new(),
         kernel: is_kernel.then_some(Kernel {
             descriptor_offset: 0,
             code_properties,

@@ -113,6 +113,7 @@ impl Object {
             reads: summary.reads,
             address32_hi: None,
             listing: None,
+            layout: None,
             elf: bytes,
         })
     }
