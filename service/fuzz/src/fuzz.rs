@@ -12,4 +12,4 @@ static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     target
 });
 
-libfuzzer_sys::fuzz_target!(init: LazyLock::force(&TARGET), |input: &[u8]| _ = (TARGET.run)(input));
+libfuzzer_sys::fuzz_target!(init: LazyLock::force(&TARGET), |input: &[u8]| drop((TARGET.run)(input)));
