@@ -49,6 +49,11 @@ impl States {
         self.find(|state| state.get(name))
     }
 
+    fn is_library(&self) -> bool {
+        const LIBRARY: u32 = 0x800;
+        number(&chained(&self.0[0], FLAGS_2).unwrap_or(&self.0[0])["flags"]) & LIBRARY != 0
+    }
+
     fn is_dynamic(&self, wanted: u32) -> bool {
         self.0.iter().flat_map(|s| items(&s["dynamicState"]["dynamicState"])).any(|s| *s == wanted)
     }
@@ -62,13 +67,10 @@ impl Archive {
     /// The pipeline with its libraries, and with each set's descriptors packed. A library that holds
     /// no shader has none here either.
     pub fn describe(&self, pipeline: Id) -> Result<Pipeline, Error> {
-        const LIBRARY: u32 = 0x800;
         let linked = self.closure(pipeline)?.into_iter().rev().filter(|id| id.tag == pipeline.tag);
         let states = States(linked.map(|id| self.state(id)).collect::<Result<_, _>>()?);
         let stages = || states.0.iter().flat_map(stage_states);
         let shaders = stages().map(|stage| self.shader(stage)).collect::<Result<_, _>>()?;
-        let own = &states.0[0];
-        let flags = number(chained(own, FLAGS_2).map_or(&own["flags"], |link| &link["flags"]));
 
         let asks_for_bounds = |state: &Value| {
             const ROBUST_BUFFER_ACCESS_2: u32 = 3;
@@ -88,7 +90,9 @@ impl Archive {
             },
             exact_bounds: states.0.iter().chain(stages()).any(asks_for_bounds)
                 || self.applications_of(pipeline).into_iter().any(has_feature),
-            is_partial: flags & LIBRARY != 0,
+            is_partial: states.is_library(),
+            // The program ran like that, so its driver let it pass.
+            null_missing_bindings: true,
         })
     }
 
@@ -169,7 +173,7 @@ impl Archive {
         let pass = self.referred(Tag::RenderPass, states.member("renderPass"))?;
         if pass.is_null() {
             let views = states.0.iter().map(|state| number(&link(state, RENDERING)["viewMask"]));
-            let has_output = !states.member("colorBlendState").is_null();
+            let has_output = !states.is_library() || !states.member("colorBlendState").is_null();
             let formats =
                 states.find(|state| chained(state, RENDERING)?.get("colorAttachmentFormats"));
             let formats = has_output.then(|| items(formats).iter().map(number).collect());

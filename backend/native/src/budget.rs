@@ -19,6 +19,10 @@ impl Budget {
         Self { limit, spent: Cell::new(0) }
     }
 
+    pub fn spent(&self) -> u64 {
+        self.spent.get()
+    }
+
     #[inline]
     pub fn spend(&self, steps: usize) -> Result<()> {
         self.spent.set(self.spent.get().saturating_add(steps as u64));

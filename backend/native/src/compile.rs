@@ -1,28 +1,37 @@
 //! The order of the passes.
 
 use std::fmt::{Display, Write};
+use std::sync::Arc;
 
-use wavesmith_core::{Error, Job, Outcome, Stage};
+use wavesmith_core::pipeline::Pipeline;
+use wavesmith_core::{CodeObject, Error, Job, Options, Outcome, Stage};
 
 use crate::budget::Budget;
 use crate::machine::{self, Code, Encoded, register};
 use crate::object::{Object, launch};
+use crate::passes::{Link, Round};
 use crate::regalloc::{Allocator, Limits};
+use crate::stage_cache::{Compiled, StageCache};
 use crate::target::Target;
-use crate::{Result, Settings, bitcode, finish, ir, passes, select, translate};
+use crate::{Result, Settings, bitcode, finish, ir, passes, select, spirv, translate};
 
 /// Everything that keeps its memory from one compile to the next.
 #[derive(Default)]
 pub struct Context {
     module: bitcode::Module,
     front_end: translate::Buffers,
+    spirv: spirv::Buffers,
     back_end: BackEnd,
 }
 
 /// Takes a shader from any front end to machine words.
 #[derive(Default)]
-struct BackEnd {
-    builder: ir::Builder,
+pub struct BackEnd {
+    /// Holds the shader.
+    pub builder: ir::Builder,
+    /// The shader before it was last rebuilt.
+    previous: ir::Shader,
+    rebuilding: passes::Tables,
     uses: passes::Uses,
     uniformity: passes::Uniformity,
     code: Code,
@@ -30,8 +39,17 @@ struct BackEnd {
     encoded: Encoded,
 }
 
+/// What one compile may use.
+pub struct Session<'a> {
+    pub settings: &'a Settings,
+    pub budget: &'a Budget,
+    pub dumps: Dumps<'a>,
+    /// With the namespace of the stages that it may reuse.
+    pub stages: Option<(&'a StageCache, &'a str)>,
+}
+
 /// The text of the program after each pass, if anyone wants it.
-struct Dumps<'a>(Option<&'a mut String>);
+pub struct Dumps<'a>(pub Option<&'a mut String>);
 
 impl Dumps<'_> {
     fn add(&mut self, pass: &str, program: &dyn Display) {
@@ -41,25 +59,35 @@ impl Dumps<'_> {
     }
 }
 
+fn refuse_listing(options: &Options) -> Result<()> {
+    if options.listing {
+        return Err(crate::lacks("assembly listings; disassemble its code object instead"));
+    }
+    Ok(())
+}
+
 impl Context {
-    pub fn compile(
+    pub fn compile_pipeline(
         &mut self,
-        job: &Job<'_>,
-        settings: &Settings,
-        dumps: Option<&mut String>,
-    ) -> Result<Outcome> {
-        if job.options.listing {
-            return Err(crate::lacks("assembly listings; disassemble its code object instead"));
-        }
-        let (budget, mut dumps) = (Budget::new(settings.max_steps), Dumps(dumps));
-        self.module.read(job.source, &budget)?;
+        pipeline: &Pipeline,
+        options: &Options,
+        session: &mut Session<'_>,
+    ) -> Result<CodeObject> {
+        refuse_listing(options)?;
+        spirv::compile(pipeline, options, (&mut self.spirv, &mut self.back_end), session)
+    }
+
+    pub fn compile(&mut self, job: &Job<'_>, session: &mut Session<'_>) -> Result<Outcome> {
+        refuse_listing(&job.options)?;
+        let budget = session.budget;
+        self.module.read(job.source, budget)?;
         let (mut object, mut reads) = (Object::default(), translate::Reads::default());
         let mut runs_on = false;
         for entry in translate::entry_points(&self.module, &job.options)? {
             let buffers = (&mut self.back_end.builder, &mut self.front_end);
-            translate::translate(&self.module, &entry, job, &mut reads, buffers, &budget)?;
+            translate::translate(&self.module, &entry, job, &mut reads, buffers, budget)?;
             if reads.needed.iter().all(|name| job.values.contains_key(name)) {
-                let stage = self.back_end.compile(&entry.target, settings, &budget, &mut dumps)?;
+                let stage = self.back_end.compile(&entry.target, session)?;
                 let interface = &self.back_end.builder.shader.interface;
                 object.add(stage, &self.back_end.encoded, &interface.symbols, &entry.target);
                 runs_on = !interface.results.is_empty();
@@ -75,14 +103,54 @@ impl Context {
 }
 
 impl BackEnd {
-    fn compile(
+    pub fn prune(&mut self) {
+        passes::prune(&mut self.builder.shader, &mut self.uses);
+    }
+
+    /// For a pruned shader straight from SPIR-V, which no driver has optimised or lowered.
+    pub fn compile_linked(
         &mut self,
         target: &Target,
-        settings: &Settings,
-        budget: &Budget,
-        dumps: &mut Dumps<'_>,
-    ) -> Result<Stage> {
-        let Self { builder, uses, uniformity, code, allocator, encoded } = self;
+        links: &[Link],
+        session: &mut Session<'_>,
+    ) -> Result<Arc<Compiled>> {
+        session.dumps.add("reading", &self.builder.shader);
+        self.rebuild(Round::First { links }, target, session.budget)?;
+        if !self.builder.shader.elements.is_empty() {
+            self.prune();
+            self.rebuild(Round::Arrays, target, session.budget)?;
+        }
+        // A value that is used where it may not have been computed only shows now.
+        ir::verify(&self.builder.shader)
+            .map_err(|_| Error::invalid("invalid SPIR-V: a value does not dominate its uses"))?;
+        let reuse = session.stages.map(|(stages, namespace)| {
+            (stages, StageCache::key(namespace, &self.builder.shader, target))
+        });
+        let mut compile = || {
+            let stage = self.compile(target, session)?;
+            let symbols = std::mem::take(&mut self.builder.shader.interface.symbols);
+            Ok(Arc::new(Compiled { stage, code: self.encoded.clone(), symbols }))
+        };
+        match reuse {
+            Some((stages, key)) => stages.get_or_compile(key, compile),
+            None => compile(),
+        }
+    }
+
+    fn rebuild(&mut self, round: Round<'_>, target: &Target, budget: &Budget) -> Result<()> {
+        std::mem::swap(&mut self.previous, &mut self.builder.shader);
+        passes::rebuild(
+            &self.previous,
+            (&mut self.builder, &mut self.rebuilding),
+            round,
+            target,
+            budget,
+        )
+    }
+
+    fn compile(&mut self, target: &Target, session: &mut Session<'_>) -> Result<Stage> {
+        let Self { builder, uses, uniformity, code, allocator, encoded, .. } = self;
+        let Session { settings, budget, dumps, .. } = session;
         let shader = &mut builder.shader;
         budget.spend(32 * shader.value_count())?;
         dumps.add("translation", shader);

@@ -44,6 +44,9 @@ pub struct Facts {
     /// The cache policy that makes a load see other workgroups' stores.
     pub coherent_load: u8,
     pub coherent_store: u8,
+    /// The same for what only this GPU must see: for loads, and for stores and atomics.
+    pub device_load: u8,
+    pub device_store: u8,
     /// The cache policy bit that asks an atomic for the old value.
     pub atomic_return: u8,
     /// The bit of an intrinsic's cache policy that marks a swizzled buffer.
@@ -52,6 +55,24 @@ pub struct Facts {
     /// The export target of a pixel shader that has no colour.
     pub null_export: u32,
     pub hazards: Hazards,
+    /// A vertex shader stores its parameters to a ring in memory, and sends no allocation request.
+    pub has_attribute_ring: bool,
+    /// Those stores must have finished before the position is exported.
+    pub waits_for_attribute_ring: bool,
+    /// The VGPRs of an NGG shader's vertex id and instance id.
+    pub vertex_id_registers: [u8; 2],
+    /// `v_permlane64` exchanges the halves of a wave.
+    pub swaps_halves: bool,
+    /// A dot product may have one signed and one unsigned side.
+    pub has_mixed_dot: bool,
+    /// Once depth is exported, the alpha for coverage goes with it.
+    pub alpha_goes_with_depth: bool,
+    /// Two blend sources are exported with their lanes shuffled.
+    pub shuffles_dual_sources: bool,
+    /// The buffer formats 10_11_11_FLOAT, 2_10_10_10_UNORM and 8_8_8_8_UNORM.
+    pub packed_formats: [u8; 3],
+    /// The start and width of LAST_LEVEL in an image descriptor's fourth dword.
+    pub last_level_field: [u32; 2],
 }
 
 /// The catalogue is in `finish/hazards.rs`.
@@ -92,11 +113,22 @@ const GFX10_3: Facts = Facts {
     max_global_offset: 2047,
     coherent_load: 0b101,
     coherent_store: 0,
+    device_load: 0b101,
+    device_store: 0,
     atomic_return: 1,
     swizzle_policy: 8,
     scratch_granule: 1024,
     null_export: 9,
     hazards: NO_HAZARDS,
+    has_attribute_ring: false,
+    waits_for_attribute_ring: false,
+    vertex_id_registers: [5, 8],
+    swaps_halves: false,
+    has_mixed_dot: false,
+    alpha_goes_with_depth: false,
+    shuffles_dual_sources: false,
+    packed_formats: [36, 50, 56],
+    last_level_field: [16, 4],
 };
 
 const GFX11: Facts = Facts {
@@ -119,6 +151,14 @@ const GFX11: Facts = Facts {
         mask_write: true,
         sgpr_read: false,
     },
+    device_load: 1,
+    has_attribute_ring: true,
+    waits_for_attribute_ring: true,
+    swaps_halves: true,
+    has_mixed_dot: true,
+    alpha_goes_with_depth: true,
+    shuffles_dual_sources: true,
+    packed_formats: [30, 36, 42],
     ..GFX10_3
 };
 
@@ -138,6 +178,11 @@ const GFX12: Facts = Facts {
     coherent_store: 3 << 3,
     swizzle_policy: 64,
     hazards: Hazards { lds_direct: true, sgpr_read: true, ..NO_HAZARDS },
+    device_load: 2 << 3,
+    device_store: 2 << 3,
+    waits_for_attribute_ring: false,
+    vertex_id_registers: [3, 4],
+    last_level_field: [15, 5],
     ..GFX11
 };
 

@@ -138,8 +138,11 @@ impl Layout {
         Ok(Self { bindings, address32_hi: Self::USUAL_ADDRESS32_HI })
     }
 
+    pub fn position(&self, set: u32, binding: u32) -> Option<usize> {
+        self.bindings.binary_search_by_key(&(set, binding), |b| (b.set, b.binding)).ok()
+    }
+
     pub fn find(&self, set: u32, binding: u32) -> Option<&Binding> {
-        let at = self.bindings.binary_search_by_key(&(set, binding), |b| (b.set, b.binding));
-        at.ok().map(|at| &self.bindings[at])
+        self.position(set, binding).map(|at| &self.bindings[at])
     }
 }

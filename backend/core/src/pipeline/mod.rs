@@ -26,6 +26,8 @@ pub struct Pipeline {
     pub exact_bounds: bool,
     /// A lone graphics stage will meet one that is compiled apart, so it keeps all its outputs.
     pub is_partial: bool,
+    /// A resource that the layout lacks has a null descriptor, where it would be an error.
+    pub null_missing_bindings: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,21 +1,27 @@
 //! Appends instructions to a shader, folding them and reusing equal ones on the way.
 
 use super::{Access, Address, Class, Compare, Image, Op, Region, RegionData, Shader, Space};
-use super::{Type, Value};
+use super::{Argument, Elements, Source, Type, Unroll, Value, variables::Variables};
 
 /// A constant load further back than this is repeated, since that is cheaper than a spill.
 const LOAD_REUSE_DISTANCE: u32 = 300;
 const MAX_PROBES: usize = 8;
+const MAX_KNOWN: usize = 1 << 21;
 
 #[derive(Default)]
 pub struct Builder {
     pub shader: Shader,
     /// Pure instructions by hash. `UNDEF` marks a free slot.
     known: Vec<Value>,
+    /// How many instructions have been put there.
+    known_count: usize,
     /// The arm that each value was made in. Arm 0 holds the constants and never closes.
     arm_of: Vec<u32>,
     arm_is_open: Vec<bool>,
+    /// The arms that are open, with those of dissolved regions after the arm that took them in.
+    open_arms: Vec<u32>,
     open: Vec<OpenRegion>,
+    pub(super) variables: Variables,
     /// Every jump to an open region, with the index of the previous one to the same region.
     jumps: Vec<(Value, Option<usize>)>,
     last_jump: Vec<Option<usize>>,
@@ -24,6 +30,9 @@ pub struct Builder {
 struct OpenRegion {
     region: Region,
     arm: u32,
+    /// Its first arm, and where its arms start in `open_arms`.
+    first_arm: u32,
+    outer_arms: usize,
 }
 
 impl Builder {
@@ -31,15 +40,45 @@ impl Builder {
     pub fn start(&mut self, size: usize) {
         self.shader.clear();
         self.known.clear();
-        self.known.resize((size * 2).clamp(256, 1 << 21).next_power_of_two(), Value::UNDEF);
+        self.known.resize((size * 2).clamp(256, MAX_KNOWN).next_power_of_two(), Value::UNDEF);
         self.arm_of.clear();
         self.arm_of.resize(self.shader.value_count(), 0);
         self.arm_is_open.clear();
         self.arm_is_open.push(true);
+        self.open_arms.clear();
+        self.known_count = 0;
         self.open.clear();
         self.jumps.clear();
         self.last_jump.clear();
-        self.begin(Op::Block, &[]);
+        self.variables.clear();
+        self.open_block();
+    }
+
+    /// Closes the root block, and drops what is left of dissolved regions.
+    pub fn finish(&mut self) {
+        self.end(&mut Vec::new());
+        let shader = &mut self.shader;
+        for index in 0..shader.regions.len() {
+            let parent = *shader.region(shader.regions[index].parent);
+            if shader[parent.opener].op == Op::Undef {
+                shader.regions[index].parent = parent.parent;
+            }
+        }
+        shader.order.retain(|value| shader.insts[value.index()].op != Op::Undef);
+    }
+
+    /// Reads a register that the hardware or the driver fills.
+    pub fn input(&mut self, source: Source, index: u8) -> Value {
+        let (argument, known) = (Argument { source, index }, &mut self.shader.interface.arguments);
+        let position = known.iter().position(|known| *known == argument).unwrap_or(known.len());
+        if position == known.len() {
+            known.push(argument);
+        }
+        self.emit(Op::Input, Type::DWORD, &[], position as u32)
+    }
+
+    pub fn float(&mut self, value: f32) -> Value {
+        self.constant(value.to_bits())
     }
 
     pub fn constant(&mut self, bits: u32) -> Value {
@@ -130,8 +169,24 @@ impl Builder {
             return old;
         }
         self.shader.accesses.push(access);
-        self.known[slot] = self.append(op, ty, args, imm);
-        self.known[slot]
+        let value = self.append(op, ty, args, imm);
+        self.remember(slot, value)
+    }
+
+    /// Loads or stores a dword of an array. An index that is known to be outside it does nothing.
+    pub fn element(&mut self, mut at: Elements, mut index: Value, data: Option<Value>) -> Value {
+        if let Some(known) = self.shader.constant(index) {
+            if known >= at.count {
+                return Value::ZERO;
+            }
+            (at.first, at.count, index) = (at.first + known * at.stride, 1, Value::ZERO);
+        }
+        let imm = self.shader.elements.len() as u32;
+        self.shader.elements.push(at);
+        match data {
+            Some(data) => self.append(Op::ElementStore, Type::VOID, &[index, data], imm),
+            None => self.append(Op::ElementLoad, Type::DWORD, &[index], imm),
+        }
     }
 
     fn fold_address(&mut self, access: &mut Access, address: &mut Address) {
@@ -159,6 +214,7 @@ impl Builder {
         if !adds_wide || self.shader.possible_bits(rest) < 1 << 31 {
             address.offset = rest;
             access.offset += constant as i32;
+            access.no_wrap = false;
         }
     }
 
@@ -177,10 +233,16 @@ impl Builder {
         let region = Region(self.shader.regions.len() as u32);
         let parent = self.open.last().map_or(Region::ROOT, |open| open.region);
         let opener = self.append(op, Type::VOID, args, region.0);
-        self.shader.regions.push(RegionData { opener, parent, first_phi: 0, phi_count: 0 });
+        self.shader.regions.push(RegionData {
+            opener,
+            parent,
+            unroll: Unroll::IfSmall,
+            first_phi: 0,
+            phi_count: 0,
+        });
         self.last_jump.push(None);
-        self.open.push(OpenRegion { region, arm: self.arm_is_open.len() as u32 });
-        self.arm_is_open.push(true);
+        let (outer_arms, arm) = (self.open_arms.len(), self.open_arm());
+        self.open.push(OpenRegion { region, arm, first_arm: arm, outer_arms });
         if op == Op::Loop {
             self.make_phis(region, opener);
         }
@@ -188,24 +250,42 @@ impl Builder {
     }
 
     pub fn begin_else(&mut self) {
-        let open = self.open.last_mut().expect("an `If` is open");
-        self.arm_is_open[open.arm as usize] = false;
-        open.arm = self.arm_is_open.len() as u32;
-        self.arm_is_open.push(true);
-        let region = open.region;
+        let mut open = self.open.pop().expect("an `If` is open");
+        self.close_arms(open.outer_arms);
+        open.arm = self.open_arm();
+        let region = self.open.push_mut(open).region;
         self.effect(Op::Else, &[], region.0);
     }
 
-    pub fn jump(&mut self, target: Region, args: &[Value]) {
+    fn open_arm(&mut self) -> u32 {
+        self.arm_is_open.push(true);
+        *self.open_arms.push_mut(self.arm_is_open.len() as u32 - 1)
+    }
+
+    fn close_arms(&mut self, from: usize) {
+        self.open_arms.drain(from..).for_each(|arm| self.arm_is_open[arm as usize] = false);
+    }
+
+    /// Takes away the innermost region's opener, so that its code belongs to the arm around it.
+    pub(super) fn dissolve(&mut self) {
+        let open = self.open.pop().expect("a region is open");
+        self.shader.replace(self.shader.region(open.region).opener, Op::Undef, &[], 0);
+        if !std::mem::replace(&mut self.arm_is_open[open.first_arm as usize], true) {
+            self.open_arms.push(open.first_arm);
+        }
+    }
+
+    pub fn jump(&mut self, target: Region, args: &[Value]) -> Value {
         let jump = self.append(Op::Jump, Type::VOID, args, target.0);
         let previous = self.last_jump[target.index()].replace(self.jumps.len());
         self.jumps.push((jump, previous));
+        jump
     }
 
     /// Closes the innermost region, and puts what the jumps to its end passed in `results`.
     pub fn end(&mut self, results: &mut Vec<Value>) {
-        let OpenRegion { region, arm } = self.open.pop().expect("a region is open");
-        self.arm_is_open[arm as usize] = false;
+        let OpenRegion { region, outer_arms, .. } = self.open.pop().expect("a region is open");
+        self.close_arms(outer_arms);
         self.effect(Op::End, &[], region.0);
         results.clear();
         let last = self.last_jump[region.index()];
@@ -268,10 +348,30 @@ impl Builder {
         };
         let slot = self.find(hash(op, args, imm), same);
         let old = self.known[slot];
-        if !(same(&self.shader, old) && self.is_visible(old)) {
-            self.known[slot] = self.append(op, ty, args, imm);
+        if same(&self.shader, old) && self.is_visible(old) {
+            return old;
         }
-        self.known[slot]
+        let value = self.append(op, ty, args, imm);
+        self.remember(slot, value)
+    }
+
+    fn remember(&mut self, slot: usize, value: Value) -> Value {
+        self.known_count += usize::from(self.known[slot] == Value::UNDEF);
+        self.known[slot] = value;
+        if 2 * self.known_count > self.known.len() && self.known.len() < MAX_KNOWN {
+            let larger = vec![Value::UNDEF; 4 * self.known.len()];
+            for old in std::mem::replace(&mut self.known, larger) {
+                let inst = self.shader[old];
+                let imm = match inst.op {
+                    Op::Undef => continue,
+                    Op::Load => self.shader.access(old).offset as u32,
+                    _ => inst.imm,
+                };
+                let slot = self.find(hash(inst.op, self.shader.args(old), imm), |_, _| false);
+                self.known[slot] = old;
+            }
+        }
+        value
     }
 
     /// The slot of an equal instruction, or one to overwrite. Forgetting costs only a repeat.

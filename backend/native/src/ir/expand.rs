@@ -1,6 +1,6 @@
 //! Operations that the hardware lacks, in terms of those that it has. Every front end needs them.
 
-use super::{Builder, Compare, Float, Op, Type, Value, float_compare};
+use super::{Builder, Compare, Float, Op, Region, Type, Value, float_compare};
 
 /// The low and high half of a 64-bit number.
 pub type Wide = [Value; 2];
@@ -93,7 +93,7 @@ impl Builder {
 
     /// The quotient and the remainder, rounded towards zero.
     pub fn divide(&mut self, a: Value, b: Value, signed: bool) -> [Value; 2] {
-        if signed {
+        if signed && self.shader.possible_bits(a) | self.shader.possible_bits(b) >= 1 << 31 {
             let signs = [a, b].map(|value| self.with(Op::AShr, value, 31));
             let (a, b) = (self.negate_if(a, signs[0]), self.negate_if(b, signs[1]));
             let ([quotient, remainder], sign) =
@@ -102,6 +102,11 @@ impl Builder {
         }
         if let Some(divisor) = self.shader.constant(b).filter(|bits| bits.is_power_of_two()) {
             return [self.with(Op::LShr, a, divisor.ilog2()), self.with(Op::And, a, divisor - 1)];
+        }
+        if let Some(divisor) = self.shader.constant(b).filter(|&bits| bits != 0) {
+            let quotient = self.constant_quotient(a, divisor);
+            let product = self.op(Op::IMul, &[quotient, b]);
+            return [quotient, self.op(Op::ISub, &[a, product])];
         }
         // An estimate of 2^32 / b from below, one Newton step, and two corrections of the quotient.
         let float = self.op(Op::FromUnsigned, &[b]);
@@ -121,6 +126,116 @@ impl Builder {
             result = self.wide_select(is_short, corrected, result);
         }
         result
+    }
+
+    /// Multiplies by a rounded-up reciprocal, after Granlund and Montgomery (PLDI 1994).
+    fn constant_quotient(&mut self, a: Value, divisor: u32) -> Value {
+        let (largest, wide) = (u128::from(self.shader.possible_bits(a)), u128::from(divisor));
+        let reciprocal = |shift: u32| (1u128 << (32 + shift)).div_ceil(wide);
+        let is_exact = |&shift: &u32| {
+            (reciprocal(shift) * wide - (1 << (32 + shift))) * largest < 1 << (32 + shift)
+        };
+        if let Some(shift) = (0..=divisor.ilog2()).find(is_exact) {
+            let high = self.with(Op::UMulHi, a, reciprocal(shift) as u32);
+            return self.with(Op::LShr, high, shift);
+        }
+        // The reciprocal needs 33 bits, and its top one adds `a` itself.
+        let high = self.with(Op::UMulHi, a, reciprocal(divisor.ilog2() + 1) as u32);
+        let difference = self.op(Op::ISub, &[a, high]);
+        let half = self.with(Op::LShr, difference, 1);
+        let mean = self.op(Op::IAdd, &[half, high]);
+        self.with(Op::LShr, mean, divisor.ilog2())
+    }
+
+    /// A killed lane leaves at once. A demoted one helps its quad, but must not keep a loop going
+    /// once the whole quad is demoted.
+    pub fn demote(&mut self, stays: Value, kills: bool) {
+        if stays == Value::TRUE {
+            return;
+        }
+        self.effect(Op::Demote, &[stays], 0);
+        let stays = match (kills, self.is_in_loop()) {
+            (true, _) => stays,
+            (false, true) => self.emit(Op::IsQuadLive, Type::BOOL, &[], 0),
+            (false, false) => return,
+        };
+        let leaves = self.op(Op::Not, &[stays]);
+        let region = self.begin(Op::If, &[leaves]);
+        self.leave_shader();
+        self.begin_else();
+        self.jump(region, &[]);
+        self.end(&mut Vec::new());
+    }
+
+    pub fn leave_shader(&mut self) {
+        self.jump(Region::ROOT, &vec![Value::UNDEF; self.shader.interface.results.len()]);
+    }
+
+    /// A two-operand operation on integers of any width. `None` if that width lacks it.
+    pub fn integer(&mut self, op: Op, bits: u32, x: Wide, y: Wide) -> Option<Wide> {
+        use Op::*;
+        let signed = matches!(op, AShr | SMin | SMax | SAddSat | SSubSat);
+        let low = match (op, bits) {
+            (IAdd | ISub, 1) => self.op(Xor, &[x[0], y[0]]),
+            (IMul, 1) => self.op(And, &[x[0], y[0]]),
+            (_, 64) => return self.wide_integer(op, signed, x, y),
+            (And | Or | Xor | IAdd | ISub | IMul, _) | (_, 32) => self.op(op, &[x[0], y[0]]),
+            (UAddSat | USubSat | SAddSat | SSubSat, 2..32) => {
+                let raised = [x[0], y[0]].map(|value| self.with(Shl, value, 32 - bits));
+                let result = self.op(op, &raised);
+                self.with(LShr, result, 32 - bits)
+            }
+            (_, 2..32) => {
+                let x = if op == Shl { x[0] } else { self.extend(x[0], bits, signed) };
+                let y = self.extend(y[0], bits, signed);
+                self.op(op, &[x, y])
+            }
+            _ => return None,
+        };
+        Some([low, Value::UNDEF])
+    }
+
+    pub fn compare_integers(&mut self, compare: Compare, bits: u32, x: Wide, y: Wide) -> Value {
+        if bits == 64 {
+            return self.wide_compare(compare, x, y);
+        }
+        let signed = compare as u32 >= Compare::SLt as u32;
+        let [x, y] = [x, y].map(|number| self.extend(number[0], bits, signed));
+        self.compare(compare, x, y)
+    }
+
+    /// Puts numbers of 8 or 16 bits side by side, the first lowest.
+    pub fn join(&mut self, numbers: &[Value], bits: u32) -> Value {
+        match *numbers {
+            [low, high] if bits == 8 => {
+                let both = [self.with(Op::And, low, 0xff), self.with(Op::Shl, high, 8)];
+                if self
+                    .shader
+                    .matches(high, Op::LShr)
+                    .is_some_and(|[of, by]| of == low && self.shader.constant(by) == Some(8))
+                {
+                    return low;
+                }
+                self.op(Op::Or, &both)
+            }
+            [low, high] => self.op(Op::Pack, &[low, high]),
+            [a, b, c, d] => {
+                let halves = [self.join(&[a, b], 8), self.join(&[c, d], 8)];
+                self.op(Op::Pack, &halves)
+            }
+            _ => numbers[0],
+        }
+    }
+
+    /// Changes a float's format, through a single.
+    pub fn convert_float(&mut self, mut value: Value, from: Float, to: Float) -> Value {
+        if from != to && from != Float::Single {
+            value = self.emit(Op::ToSingle, Type::DWORD, &[value], from as u32);
+        }
+        if from != to && to != Float::Single {
+            value = self.emit(Op::FromSingle, to.ty(), &[value], to as u32);
+        }
+        value
     }
 
     /// `sign` is 0 or -1.

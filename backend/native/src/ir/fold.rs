@@ -1,13 +1,20 @@
 //! Simplifies an instruction as it is built. Every rule looks at most two steps back.
 //!
-//! Float arithmetic is left alone unless the result is the same for every input and rounding mode.
+//! The rules for floats are in `fold_float`.
 
-use super::{Builder, Compare, Float, Op, Type, Value, float_compare};
+use super::fold_float::evaluate_float;
+use super::{Builder, Compare, Op, Type, Value, float_compare};
 
-const ONE: u32 = 1f32.to_bits();
+/// The result of an operation on constants of one dword. A boolean is 0 or 1.
+pub fn evaluate(op: Op, imm: u32, args: [u32; 3]) -> Option<u32> {
+    match op {
+        Op::ICmp => Some(Compare::of(imm).holds(args[0], args[1]).into()),
+        Op::Not => Some(args[0] ^ 1),
+        _ => evaluate_integer(op, args).or_else(|| evaluate_float(op, imm, args)),
+    }
+}
 
-/// The result of an integer operation on constants.
-fn evaluate(op: Op, [a, b, c]: [u32; 3]) -> Option<u32> {
+fn evaluate_integer(op: Op, [a, b, c]: [u32; 3]) -> Option<u32> {
     let (x, y) = (a as i32, b as i32);
     let or_none = |count: u32| if count == 32 { u32::MAX } else { count };
     Some(match op {
@@ -33,6 +40,10 @@ fn evaluate(op: Op, [a, b, c]: [u32; 3]) -> Option<u32> {
         Op::BitReverse => a.reverse_bits(),
         Op::TrailingZeros => or_none(a.trailing_zeros()),
         Op::LeadingZeros => or_none(a.leading_zeros()),
+        Op::LeadingSigns => or_none((a ^ (x >> 31) as u32).leading_zeros()),
+        Op::UAddSat => a.saturating_add(b),
+        Op::USubSat => a.saturating_sub(b),
+        Op::BitSelect => a & b | !a & c,
         Op::Pack => a & 0xffff | b << 16,
         _ => return None,
     })
@@ -61,14 +72,23 @@ impl Builder {
                 self.fold_boolean(op, args)
             }
             (Op::Add64 | Op::Sub64, &[a, b, c, d]) => self.fold_wide(op, [a, b], [c, d]),
-            (Op::FNeg | Op::FAbs | Op::FMul | Op::FSub | Op::FAdd, _) => {
-                self.fold_float(op, ty, args, imm)
+            (_, [_] | [_, _] | [_, _, _]) => {
+                let constants =
+                    [0, 1, 2].map(|i| args.get(i).map_or(Some(0), |&a| self.shader.constant(a)));
+                match constants {
+                    [Some(a), Some(b), Some(c)] if ty != Type::PAIR => {
+                        let bits = evaluate(op, imm, [a, b, c])?;
+                        Some(if ty == Type::BOOL {
+                            self.boolean(bits != 0)
+                        } else {
+                            self.constant(bits)
+                        })
+                    }
+                    _ if op.is_float() => self.fold_float(op, ty, args, imm, constants),
+                    _ if ty == Type::DWORD => self.fold_integer(op, args, constants),
+                    _ => None,
+                }
             }
-            (Op::FromSigned | Op::FromUnsigned, &[a]) if Float::of(imm) == Float::Single => {
-                let small = self.shader.constant(a).filter(|&bits| bits < 1 << 24)?;
-                Some(self.constant((small as f32).to_bits()))
-            }
-            (_, [_] | [_, _] | [_, _, _]) if ty == Type::DWORD => self.fold_integer(op, args),
             _ => None,
         }
     }
@@ -93,6 +113,12 @@ impl Builder {
             return Some(self.emit(Op::Select, ty, &[opposite, b, a], 0));
         } else if ty == Type::BOOL {
             let opposite = self.op(Op::Not, &[condition]);
+            let given = |value, holds| match value {
+                _ if value == condition => self.boolean(holds),
+                _ if value == opposite => self.boolean(!holds),
+                _ => value,
+            };
+            let (a, b) = (given(a, true), given(b, false));
             return Some(match (a, b) {
                 (Value::TRUE, _) => self.op(Op::Or, &[condition, b]),
                 (_, Value::TRUE) => self.op(Op::Or, &[opposite, a]),
@@ -102,6 +128,15 @@ impl Builder {
                     self.op(Op::Or, &both)
                 }
             });
+        }
+        let arm = |value, index: usize| match self.shader.matches::<3>(value, Op::Select) {
+            Some(inner) if inner[0] == condition => inner[index],
+            _ => value,
+        };
+        if let arms = [arm(a, 1), arm(b, 2)]
+            && arms != [a, b]
+        {
+            return Some(self.emit(Op::Select, ty, &[condition, arms[0], arms[1]], 0));
         }
         let compared = self.shader.matches(condition, Op::ICmp)?;
         let compare = match Compare::of(self.shader[condition].imm) {
@@ -183,35 +218,15 @@ impl Builder {
         Some(self.collect(&halves))
     }
 
-    fn fold_float(&mut self, op: Op, ty: Type, args: &[Value], imm: u32) -> Option<Value> {
-        let sign = match Float::of(imm) {
-            Float::Single => 1 << 31,
-            Float::Half => 1 << 15,
-            Float::Halves | Float::Double => return None,
-        };
-        let a = args[0];
-        let inner = |op| self.shader.matches(a, op).filter(|_| self.shader[a].imm == imm);
-        match (op, self.shader.constant(*args.last()?)) {
-            (Op::FNeg, Some(bits)) => Some(self.constant(bits ^ sign)),
-            (Op::FAbs, Some(bits)) => Some(self.constant(bits & !sign)),
-            (Op::FNeg, None) => inner(Op::FNeg).map(|[original]| original),
-            (Op::FAbs, None) => {
-                let [original] = inner(Op::FNeg).or(inner(Op::FAbs))?;
-                Some(self.emit(op, ty, &[original], imm))
-            }
-            (Op::FMul, Some(ONE)) if Float::of(imm) == Float::Single => Some(a),
-            _ => None,
-        }
-    }
-
-    fn fold_integer(&mut self, op: Op, args: &[Value]) -> Option<Value> {
-        let constants =
-            [0, 1, 2].map(|i| args.get(i).map_or(Some(0), |&a| self.shader.constant(a)));
-        if let [Some(a), Some(b), Some(c)] = constants {
-            return evaluate(op, [a, b, c]).map(|bits| self.constant(bits));
-        }
+    fn fold_integer(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        constants: [Option<u32>; 3],
+    ) -> Option<Value> {
         match (op, args, constants) {
             (Op::Pack, &[low, high], _) => self.fold_pack(low, high),
+            (Op::BitSelect, &[_, a, b], _) if a == b => Some(a),
             (Op::UBfe | Op::SBfe, &[a, ..], [_, Some(offset), Some(width)]) => {
                 let (offset, width) = (offset % 32, width % 32);
                 let is_unsigned = op == Op::UBfe;
@@ -278,7 +293,7 @@ impl Builder {
             (Op::LShr, _) if possible.wrapping_shr(bits) == 0 => Value::ZERO,
             (Op::IAdd | Op::IMul | Op::And | Op::Or | Op::Xor, _) if inner.is_some() => {
                 let (x, first) = inner?;
-                self.with(op, x, evaluate(op, [first, bits, 0])?)
+                self.with(op, x, evaluate_integer(op, [first, bits, 0])?)
             }
             (Op::Shl | Op::LShr, _) if inner.is_some() => match inner? {
                 (x, first) if first % 32 + bits % 32 < 32 => {
@@ -289,7 +304,7 @@ impl Builder {
             (Op::Shl | Op::IMul, _) => {
                 let (x, addend) = self.with_constant(a, Op::IAdd)?;
                 let scaled = self.with(op, x, bits);
-                self.with(Op::IAdd, scaled, evaluate(op, [addend, bits, 0])?)
+                self.with(Op::IAdd, scaled, evaluate_integer(op, [addend, bits, 0])?)
             }
             (Op::And | Op::LShr, _) if self.shader[a].op == Op::Pack => {
                 let [low, high] = self.shader.matches(a, Op::Pack)?;

@@ -1,8 +1,9 @@
 //! What a shader shares with the hardware and the driver, besides its code.
 
 use wavesmith_core::StageKind;
+use wavesmith_core::pipeline::UserData;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Interface {
     pub name: String,
     pub kind: StageKind,
@@ -25,6 +26,16 @@ pub struct Interface {
     /// Bytes of private arrays in scratch memory, for each lane.
     pub private_size: u32,
     pub kernarg_size: u32,
+    /// In PAL's ABI, where only what is used gets a register: the high half of 32-bit addresses.
+    pub pal_address32_hi: Option<u32>,
+    /// Where in LDS the waves exchange what they shuffle.
+    pub shuffle_area: Option<u32>,
+    /// Zeros where only the driver knows it.
+    pub workgroup_size: [u32; 3],
+    /// Floats may be fused and regrouped, and zero's sign, infinities and NaNs need not survive.
+    pub relaxed_floats: bool,
+    /// Each dword of a buffer must be in or out of bounds by its own offset, even one that wraps.
+    pub exact_bounds: bool,
 }
 
 impl Default for Interface {
@@ -44,20 +55,27 @@ impl Default for Interface {
             gds_size: 0,
             private_size: 0,
             kernarg_size: 0,
+            pal_address32_hi: None,
+            shuffle_area: None,
+            workgroup_size: [0; 3],
+            relaxed_floats: false,
+            exact_bounds: false,
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Argument {
     pub source: Source,
     /// The register within the source.
     pub index: u8,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
     Sgpr,
+    /// A user SGPR that the compiler places.
+    User(UserData),
     /// SGPRs after all that the shader declares, which only the hardware fills.
     SystemSgpr,
     TrapRegister,
@@ -67,7 +85,7 @@ pub enum Source {
 }
 
 /// What `Op::Symbol` names: a number that is known only when the code is loaded.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Symbol {
     /// A constant table in the code object.
     Table { name: String, alignment: u32, bytes: Vec<u8> },

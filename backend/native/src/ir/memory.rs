@@ -2,7 +2,7 @@
 
 use super::Value;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Space {
     /// `base` is a 64-bit address, and `offset` is added without sign.
     Global,
@@ -42,7 +42,7 @@ impl Address {
 }
 
 /// In the order of the opcode table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Atomic {
     Swap,
     /// The data is the new value, then the one to compare with.
@@ -67,7 +67,7 @@ impl Atomic {
     pub const COUNT: usize = 16;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
     pub space: Space,
     /// 1, 2 or whole dwords; a short load fills up with zeros. With a format, a count of components.
@@ -80,6 +80,10 @@ pub struct Access {
     pub constant: bool,
     /// It must happen exactly as written.
     pub volatile: bool,
+    /// It cannot fault even where the program would not have run it.
+    pub speculable: bool,
+    /// Adding `offset` to the rest of the address does not wrap around.
+    pub no_wrap: bool,
     pub indexed: bool,
     /// Converts by the descriptor's format, or by `format` if that is not zero.
     pub formatted: bool,
@@ -100,6 +104,8 @@ impl Access {
             policy: 0,
             constant: false,
             volatile: false,
+            speculable: false,
+            no_wrap: false,
             indexed: false,
             formatted: false,
             format: 0,
@@ -110,7 +116,16 @@ impl Access {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The dwords of an array that an access may reach: `first + index * stride`, for an index below `count`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Elements {
+    pub array: u32,
+    pub first: u32,
+    pub stride: u32,
+    pub count: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ImageKind {
     Load,
     Store,
@@ -122,7 +137,7 @@ pub enum ImageKind {
 }
 
 /// The arguments are the image, the sampler, the data, then the address in the hardware's order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Image {
     pub kind: ImageKind,
     /// The hardware's number for 1D, 2D, cube and so on.
@@ -144,6 +159,26 @@ pub struct Image {
 
 impl Image {
     pub const FIXED_ARGUMENTS: usize = 3;
+
+    pub fn new(kind: ImageKind, dimension: u8) -> Self {
+        Self {
+            kind,
+            dimension,
+            components: 0,
+            policy: 0,
+            unnormalized: false,
+            half_address: false,
+            half_gradients: false,
+            half_data: false,
+            compare: false,
+            offset: false,
+            clamp: false,
+            bias: false,
+            gradients: false,
+            level: false,
+            level_zero: false,
+        }
+    }
 
     pub fn has_sampler(&self) -> bool {
         matches!(self.kind, ImageKind::Sample | ImageKind::Gather | ImageKind::Lod)

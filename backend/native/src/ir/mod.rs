@@ -8,27 +8,43 @@
 //! its end. A jump to a loop goes to its start, a jump to any other region goes to its end, and the
 //! jump's arguments become that region's phis. The whole shader is the block [`Region::ROOT`].
 //!
-//! A value is visible in the rest of its arm. It may also be used after a loop that encloses it, where
-//! each lane sees what it computed last; `passes::close_loops` makes those uses explicit.
+//! A value may be used wherever every lane has computed it. After a loop that encloses it, each lane
+//! sees what it computed last; `passes::close_loops` makes those uses explicit.
 
 mod builder;
 mod expand;
 mod fold;
+mod fold_float;
 mod interface;
+mod lanes;
 mod memory;
 mod op;
 mod text;
+mod variables;
 mod verify;
+mod wide;
 
 pub use builder::Builder;
 pub use expand::Wide;
+pub use fold::evaluate;
 pub use interface::{Argument, Interface, Source, Symbol};
-pub use memory::{Access, Address, Atomic, Fence, Image, ImageKind, Scope, Space, counters};
-pub use op::{CLAMP, Class, Compare, Float, Op, float_compare};
+pub use lanes::Combine;
+pub use memory::{
+    Access, Address, Atomic, Elements, Fence, Image, ImageKind, Scope, Space, counters,
+};
+pub use op::{
+    CLAMP, Class, Compare, EXACT, FLAT, Float, NEGATE_ADDEND, NEGATE_PRODUCT, Op, float_compare,
+};
+pub use variables::{Label, Variable};
 pub use verify::verify;
 
+/// The most values in a shader.
+pub const MAX_VALUES: usize = 2_000_000;
+/// The most bytes of arrays in scratch memory, for each lane.
+pub const MAX_PRIVATE_BYTES: usize = 128 << 10;
+
 /// An instruction, and the value that it defines.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Value(pub u32);
 
 impl Value {
@@ -44,7 +60,7 @@ impl Value {
 }
 
 /// A count of dwords, or a boolean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type(pub u8);
 
 impl Type {
@@ -52,9 +68,14 @@ impl Type {
     pub const DWORD: Self = Self(1);
     pub const PAIR: Self = Self(2);
     pub const BOOL: Self = Self(u8::MAX);
+
+    /// How many dwords or booleans it has.
+    pub fn parts(self) -> u32 {
+        if self == Self::BOOL { 1 } else { self.0.into() }
+    }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Inst {
     pub op: Op,
     pub ty: Type,
@@ -66,7 +87,7 @@ pub struct Inst {
 
 const _: () = assert!(size_of::<Inst>() == 12);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Region(pub u32);
 
 impl Region {
@@ -77,15 +98,24 @@ impl Region {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct RegionData {
     /// The instruction that opens it: an `If`, a `Block` or a `Loop`. A loop's arguments are the
     /// first values of its phis.
     pub opener: Value,
     /// The root is its own parent.
     pub parent: Region,
+    pub unroll: Unroll,
     first_phi: u32,
     phi_count: u32,
+}
+
+/// What a loop's author asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unroll {
+    IfSmall,
+    Always,
+    Never,
 }
 
 impl RegionData {
@@ -94,7 +124,7 @@ impl RegionData {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Hash)]
 pub struct Shader {
     insts: Vec<Inst>,
     operands: Vec<Value>,
@@ -105,6 +135,9 @@ pub struct Shader {
     pub regions: Vec<RegionData>,
     pub accesses: Vec<Access>,
     pub images: Vec<Image>,
+    /// The dwords in each array that has no home yet.
+    pub arrays: Vec<u32>,
+    pub elements: Vec<Elements>,
     pub interface: Interface,
 }
 
@@ -153,6 +186,10 @@ impl Shader {
         self[self.region(region).opener].op == Op::Loop
     }
 
+    pub fn jump_target(&self, value: Value) -> Option<Region> {
+        (self[value].op == Op::Jump).then_some(Region(self[value].imm))
+    }
+
     pub fn access(&self, value: Value) -> &Access {
         &self.accesses[self[value].imm as usize]
     }
@@ -196,6 +233,8 @@ impl Shader {
         self.regions.clear();
         self.accesses.clear();
         self.images.clear();
+        self.arrays.clear();
+        self.elements.clear();
         self.interface = Interface::default();
         self.create(Op::Undef, Type::DWORD, &[], 0);
         self.create(Op::Const, Type::DWORD, &[], 0);

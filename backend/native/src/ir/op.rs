@@ -14,7 +14,7 @@ pub enum Class {
 
 macro_rules! ops {
     ($($class:ident { $($(#[$doc:meta])* $name:ident $signature:literal)* })*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Op {
             $($($(#[$doc])* $name,)*)*
         }
@@ -66,6 +66,8 @@ ops! {
         /// These three give -1 when there is no such bit.
         TrailingZeros "d" LeadingZeros "d" LeadingSigns "d"
         AlignBit "ddd" AlignByte "ddd" PermuteBytes "ddd" Sad "ddd" MaskedSad "ddd"
+        /// The bits of the second argument where the first has ones, and else those of the third.
+        BitSelect "ddd"
         /// The low halves of two dwords.
         Pack "dd"
         /// Dot products. `imm` may have [`CLAMP`], and for `Dot4` bit 0 and 1 make an argument signed.
@@ -93,6 +95,10 @@ ops! {
         CountBelowLo "dd" CountBelowHi "dd"
         /// Each lane's own bit of a uniform mask, or with `imm` 1 whether its quad has any.
         InverseBallot "t"
+        /// Whether the lane is below the seven-bit count that starts at bit `imm` of a uniform value.
+        FirstLanes "d"
+        /// A pixel input that is not linked yet, from its barycentrics. `imm` is its slot and [`FLAT`].
+        Varying "dd"
         /// For interpolation, `imm` is four times the attribute plus the channel, and the last
         /// argument is the primitive mask. `InterpMove` has its vertex in bits 8 and up.
         InterpP1 "dd" InterpP2 "ddd" InterpMove "d" ParamLoad "d"
@@ -130,11 +136,15 @@ ops! {
         WholeQuad "d"
         /// Whether the lane is neither a helper nor demoted, and whether any lane of its quad is.
         IsLive "" IsQuadLive ""
+        /// A value from any lane. `passes::rebuild` lowers it, once it knows what the lane is.
+        Shuffle "dd"
+        /// A dword of an array that has no home yet, by index. `imm` indexes the shader's elements.
+        ElementLoad "d"
         /// `imm` indexes the shader's accesses.
         Load "tddd"
     }
     Effect {
-        Store "tdddt" Atomic "tdddt"
+        Store "tdddt" Atomic "tdddt" ElementStore "dd"
         /// `imm` indexes the shader's images.
         Image "ttt*"
         /// `imm` is the first word of the hardware's instruction.
@@ -159,6 +169,11 @@ ops! {
 }
 
 impl Op {
+    /// Whether it is float arithmetic, a float comparison or a conversion.
+    pub fn is_float(self) -> bool {
+        (Self::FAdd as u8..=Self::PackUnorm as u8).contains(&(self as u8))
+    }
+
     /// Whether the first two arguments may change places.
     pub fn commutes(self) -> bool {
         use Op::*;
@@ -169,6 +184,13 @@ impl Op {
 
 /// In `imm`: limits a float to 0..=1, or makes an integer saturate.
 pub const CLAMP: u32 = 1 << 7;
+/// In `imm` of float arithmetic: it is done as written, even in a shader with relaxed floats.
+pub const EXACT: u32 = 1 << 6;
+/// In `imm` of an `Fma` or an `FmaMixed` that `passes::combine` made.
+pub const NEGATE_PRODUCT: u32 = 1 << 4;
+pub const NEGATE_ADDEND: u32 = 1 << 5;
+/// In `imm` of a `Varying`: it is not interpolated.
+pub const FLAT: u32 = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Float {
@@ -182,6 +204,14 @@ pub enum Float {
 impl Float {
     pub fn of(imm: u32) -> Self {
         [Self::Single, Self::Half, Self::Double, Self::Halves][imm as usize & 3]
+    }
+
+    pub fn of_width(bits: u32) -> Self {
+        match bits {
+            16 => Self::Half,
+            64 => Self::Double,
+            _ => Self::Single,
+        }
     }
 
     pub fn ty(self) -> super::Type {

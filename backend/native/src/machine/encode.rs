@@ -5,7 +5,7 @@ use super::{Code, Format, Inst, Opcode, Operand, flags};
 use crate::target::{Encoding, Target};
 use crate::{Result, lacks};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Encoded {
     pub words: Vec<u32>,
     /// The index of each word that a relocation fills, and the number of its `Operand::Symbol`.

@@ -69,6 +69,7 @@ opcodes! {
         s_max_u32 [9 21 21]
         s_bfe_u32 [39 38 38]
         s_bfe_i32 [40 39 39]
+        s_bfe_u64 [41 40 40]
         s_pack_ll_b32_b16 [50 50 50]
         s_add_f32 [-1 -1 64]
         s_sub_f32 [-1 -1 65]

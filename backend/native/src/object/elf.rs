@@ -1,6 +1,6 @@
 //! Writes the ELF container. Its layout is fixed, so a stage's offset is known before the file is.
 
-use wavesmith_core::{Gpu, RelocationKind};
+use wavesmith_core::{Abi, Gpu, RelocationKind};
 
 /// Where the code starts in the file.
 pub const TEXT_OFFSET: usize = 256;
@@ -34,7 +34,6 @@ pub struct File {
     pub text: Vec<u8>,
     pub tables: Vec<u8>,
     pub table_alignment: usize,
-    pub config: Vec<u8>,
     pub symbols: Vec<Definition>,
     /// An offset in the code, an index in `symbols`, and what to put there.
     pub relocations: Vec<(usize, usize, RelocationKind)>,
@@ -48,8 +47,18 @@ fn put(out: &mut Vec<u8>, fields: &[(usize, usize)]) {
 }
 
 impl File {
-    pub fn write(&self, gpu: Gpu) -> Vec<u8> {
-        const NAMES: &[u8] = b"\0.strtab\0.rel.text\0.symtab\0.AMDGPU.config\0.rodata\0";
+    /// `launch_data` is `.AMDGPU.config` in Mesa's ABI, and the metadata in PAL's.
+    pub fn write(&self, gpu: Gpu, abi: Abi, mut launch_data: Vec<u8>) -> Vec<u8> {
+        const NAMES: &[u8] = b"\0.strtab\0.rel.text\0.symtab\0.AMDGPU.config\0.rodata\0.note\0";
+        let (mut os_abi, mut launch_name, mut launch_type) = (0x42, 27, 1);
+        if abi == Abi::Pal {
+            const NT_AMDGPU_METADATA: usize = 32;
+            let mut note = Vec::new();
+            put(&mut note, &[(7, 4), (launch_data.len(), 4), (NT_AMDGPU_METADATA, 4)]);
+            launch_data.resize(launch_data.len().next_multiple_of(4), 0);
+            launch_data = [&note, &b"AMDGPU\0\0"[..], &launch_data].concat();
+            (os_abi, launch_name, launch_type) = (0x41, 50, 7);
+        }
         const GLOBAL: usize = 1 << 4;
         let (mut strings, mut symbols, mut relocations) = (NAMES.to_vec(), vec![0; 24], Vec::new());
         for symbol in &self.symbols {
@@ -80,7 +89,7 @@ impl File {
         let sections: [(u16, [usize; 7], &[u8]); 6] = [
             (TEXT, [13, 1, 6, 0, 0, TEXT_OFFSET, 0], &self.text),
             (TABLES, [42, 1, 2, 0, 0, self.table_alignment.max(4), 0], &self.tables),
-            (4, [27, 1, 0, 0, 0, 4, 0], &self.config),
+            (4, [launch_name, launch_type, 0, 0, 0, 4, 0], &launch_data),
             (SYMBOLS, [19, 2, 0, STRINGS.into(), 1, 8, 24], &symbols),
             (5, [9, 9, 0x40, SYMBOLS.into(), TEXT.into(), 8, 16], &relocations),
             (STRINGS, [1, 3, 0, 0, 0, 1, 0], &strings),
@@ -105,8 +114,9 @@ impl File {
             (0..=255).find(|&flags| Gpu::from_elf_flags(flags as u32) == Some(gpu)).unwrap_or(0);
         const RELOCATABLE: usize = 1;
         const EM_AMDGPU: usize = 224;
-        // 64 bits, little-endian, version 1, Mesa's ABI.
-        let mut header = b"\x7fELF\x02\x01\x01\x42\0\0\0\0\0\0\0\0".to_vec();
+        // 64 bits, little-endian, version 1.
+        let mut header = b"\x7fELF\x02\x01\x01".to_vec();
+        put(&mut header, &[(os_abi, 1), (0, 8)]);
         put(
             &mut header,
             &[(RELOCATABLE, 2), (EM_AMDGPU, 2), (1, 4), (0, 8), (0, 8), (out.len(), 8)],

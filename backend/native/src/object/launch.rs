@@ -81,7 +81,7 @@ pub fn describe(
     let code_properties = KERNARG_ADDRESS
         | if target.architected_scratch { 0 } else { SCRATCH_DESCRIPTOR }
         | u32::from(target.lanes() == 32) << 10;
-    Stage {
+    let mut stage = Stage {
         kind: interface.kind,
         entry_point: interface.name.clone(),
         entry_offset: 0,
@@ -105,7 +105,11 @@ pub fn describe(
             code_properties,
             kernarg_size: interface.kernarg_size,
         }),
+    };
+    if interface.pal_address32_hi.is_some() {
+        super::pal::complete(&mut stage, interface, inputs, target);
     }
+    stage
 }
 
 /// A kernel's `amd_kernel_code_t`.

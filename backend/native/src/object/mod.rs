@@ -1,7 +1,8 @@
-//! Gathers compiled stages into a relocatable ELF file in Mesa's ABI.
+//! Gathers compiled stages into a relocatable ELF file in Mesa's ABI or in PAL's.
 
 mod elf;
 pub mod launch;
+pub mod pal;
 
 use wavesmith_core::elf::{Elf, Summary, relocations};
 use wavesmith_core::{Abi, CodeObject, Gpu, RelocationKind, Stage};
@@ -61,13 +62,6 @@ impl Object {
                 if half % 2 == 0 { RelocationKind::Abs32Lo } else { RelocationKind::Abs32Hi };
             self.file.relocations.push((entry + 4 * word, numbers[half as usize / 2], kind));
         }
-        let spills = [
-            (CONFIG_SPILLED_SGPRS, stage.spilled_sgprs),
-            (CONFIG_SPILLED_VGPRS, stage.spilled_vgprs),
-        ];
-        let words =
-            stage.registers.iter().chain(&spills).flat_map(|&(address, value)| [address, value]);
-        self.file.config.extend(words.flat_map(u32::to_le_bytes));
         self.stages.push(stage);
     }
 
@@ -95,17 +89,45 @@ impl Object {
     }
 
     /// A stage that returns results has no padding: the driver's next part must follow it directly.
-    pub fn finish(mut self, gpu: Gpu, reads: Vec<String>, runs_on: bool) -> Result<CodeObject> {
+    pub fn finish(self, gpu: Gpu, reads: Vec<String>, runs_on: bool) -> Result<CodeObject> {
+        let mut config = Vec::new();
+        for stage in &self.stages {
+            let spills = [
+                (CONFIG_SPILLED_SGPRS, stage.spilled_sgprs),
+                (CONFIG_SPILLED_VGPRS, stage.spilled_vgprs),
+            ];
+            let words = stage
+                .registers
+                .iter()
+                .chain(&spills)
+                .flat_map(|&(address, value)| [address, value]);
+            config.extend(words.flat_map(u32::to_le_bytes));
+        }
+        self.write(gpu, (Abi::Mesa, config), reads, runs_on)
+    }
+
+    pub fn finish_for_pal(self, gpu: Gpu) -> Result<CodeObject> {
+        let metadata = pal::metadata(&self.stages);
+        self.write(gpu, (Abi::Pal, metadata), Vec::new(), false)
+    }
+
+    fn write(
+        mut self,
+        gpu: Gpu,
+        (abi, launch_data): (Abi, Vec<u8>),
+        reads: Vec<String>,
+        runs_on: bool,
+    ) -> Result<CodeObject> {
         if !runs_on {
             self.pad_to(self.file.text.len().next_multiple_of(128) + PREFETCH_BYTES);
         }
-        let mut bytes = self.file.write(gpu);
+        let mut bytes = self.file.write(gpu, abi, launch_data);
         let summary = Summary { stages: self.stages, reads };
         summary.append_to(&mut bytes)?;
         let parsed = Elf::parse(&bytes)?;
         Ok(CodeObject {
             gpu,
-            abi: Abi::Mesa,
+            abi,
             image_size: parsed.image_size(),
             image_alignment: parsed.image_alignment(),
             relocations: relocations(&parsed)?,

@@ -1,9 +1,11 @@
 //! Fuses an instruction with one that only it uses, where the vector unit has both in one.
 //!
-//! Products are never fused with sums: that would round differently.
+//! A product is fused with a sum only in a shader with relaxed floats, since that rounds differently.
 
 use super::{Place, Uniformity, Uses};
-use crate::ir::{CLAMP, Class, Float, Op, Shader, Type, Value};
+use crate::ir::{
+    CLAMP, Class, EXACT, Float, NEGATE_ADDEND, NEGATE_PRODUCT, Op, Shader, Type, Value,
+};
 
 const ONE: u32 = 1f32.to_bits();
 
@@ -61,11 +63,26 @@ impl Combiner<'_> {
                 {
                     return self.clamp(value, x);
                 }
+                if let Some([x, low, high]) = self.absorb([a, b], Op::FMax, imm)
+                    && self.are_in_order(low, high)
+                {
+                    self.shader.replace(value, Op::FMed3, &[x, low, high], imm);
+                    return Some(());
+                }
                 (Op::FMin3, self.absorb([a, b], op, imm)?)
             }
-            (Op::FMax, &[a, b]) if is_single => (Op::FMax3, self.absorb([a, b], op, imm)?),
+            (Op::FMax, &[a, b]) if is_single => match self.absorb([a, b], Op::FMin, imm) {
+                Some([x, high, low]) if self.are_in_order(low, high) => {
+                    self.shader.replace(value, Op::FMed3, &[x, low, high], imm);
+                    return self.fuse(value);
+                }
+                _ => (Op::FMax3, self.absorb([a, b], op, imm)?),
+            },
+            (Op::FAdd | Op::FSub, &[a, b]) if self.shader.interface.relaxed_floats => {
+                return self.contract(value, [a, b], op == Op::FSub);
+            }
             (Op::Fma, &[a, b, c])
-                if is_single
+                if Float::of(imm) == Float::Single
                     && [a, b, c].iter().any(|&arg| self.shader.widened_half(arg).is_some()) =>
             {
                 (Op::FmaMixed, [a, b, c])
@@ -91,6 +108,34 @@ impl Combiner<'_> {
         };
         self.shader.replace(value, op, &args, imm);
         Some(())
+    }
+
+    /// Whether a median may stand for a clamp between these, which treats a NaN in its own way.
+    fn are_in_order(&self, low: Value, high: Value) -> bool {
+        let [low, high] = [low, high].map(|bound| self.shader.constant(bound).map(f32::from_bits));
+        self.shader.interface.relaxed_floats && low.is_some() && low <= high
+    }
+
+    /// Makes a sum or a difference with a product on one side into a multiply-add.
+    fn contract(&mut self, value: Value, args: [Value; 2], subtracts: bool) -> Option<()> {
+        let imm = self.shader[value].imm;
+        let product = |side: usize| {
+            let (arg, negated) = (args[side], self.shader.matches(args[side], Op::FNeg));
+            let inner = negated
+                .filter(|_| self.is_absorbable(arg) && self.shader[arg].imm == imm)
+                .map_or(arg, |[inner]| inner);
+            let factors = self.shader.matches::<2>(inner, Op::FMul)?;
+            (self.is_absorbable(inner) && self.shader[inner].imm == imm).then_some((
+                side,
+                factors,
+                inner != arg,
+            ))
+        };
+        let (side, [a, b], is_negated) = product(1).or(product(0)).filter(|_| imm & EXACT == 0)?;
+        let signs = u32::from(is_negated != (subtracts && side == 1)) * NEGATE_PRODUCT
+            + u32::from(subtracts && side == 0) * NEGATE_ADDEND;
+        self.shader.replace(value, Op::Fma, &[a, b, args[1 - side]], imm | signs);
+        self.fuse(value)
     }
 
     /// Makes `value` be `x`, limited to 0..=1.

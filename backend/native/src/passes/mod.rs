@@ -4,6 +4,7 @@ mod close_loops;
 mod combine;
 mod merge_accesses;
 mod prune;
+mod rebuild;
 mod schedule;
 mod uniformity;
 
@@ -11,5 +12,6 @@ pub use close_loops::close_loops;
 pub use combine::combine;
 pub use merge_accesses::merge_accesses;
 pub use prune::{Uses, prune};
+pub use rebuild::{Link, Round, Tables, rebuild};
 pub use schedule::schedule;
 pub use uniformity::{Place, Uniformity};

@@ -156,8 +156,8 @@ impl Uniformity {
             }
             Image if !shader.image(value).writes() => highest.max(Place::Vector),
             WholeQuad | WholeWave => highest,
-            CountBelowLo | CountBelowHi | InverseBallot | InterpP1 | InterpP2 | InterpMove
-            | ParamLoad => Place::Divergent,
+            CountBelowLo | CountBelowHi | InverseBallot | FirstLanes | InterpP1 | InterpP2
+            | InterpMove | ParamLoad => Place::Divergent,
             op if op.class() != Class::Pure => Place::Divergent,
             Input | Symbol | Extract | Collect | Select | And | Or | Xor | Not | ICmp | IAdd
             | ISub | IMul | UMulHi | SMulHi | Shl | LShr | AShr | SMin | SMax | UMin | UMax

@@ -1,7 +1,9 @@
 //! Arithmetic, on the scalar unit where `Uniformity` says so.
 
 use super::Selector;
-use crate::ir::{CLAMP, Compare, Float, Op, Type, Value, float_compare};
+use crate::ir::{
+    CLAMP, Compare, Float, NEGATE_ADDEND, NEGATE_PRODUCT, Op, Type, Value, float_compare,
+};
 use crate::machine::Opcode::{self, *};
 use crate::machine::{Operand, flags};
 use crate::passes::Place;
@@ -76,6 +78,7 @@ fn integer_opcode(op: Op) -> Option<(Opcode, u32)> {
         Op::TrailingZeros => v_ctz_i32_b32,
         Op::LeadingZeros => v_clz_i32_u32,
         Op::LeadingSigns => v_cls_i32,
+        Op::BitSelect => v_bfi_b32,
         Op::AlignBit => v_alignbit_b32,
         Op::AlignByte => v_alignbyte_b32,
         Op::PermuteBytes => v_perm_b32,
@@ -169,6 +172,14 @@ impl Selector<'_> {
                 self.boolean(inst.op, a, b)
             }
             (Op::ICmp | Op::FCmp, &[a, b]) => self.compare(value, a, b),
+            (Op::FirstLanes, &[counts]) => {
+                // The instruction takes a field's width from bit 16 up, and its start from bit 0.
+                let (counts, field, mask) =
+                    (self.scalar(counts), self.new_scalar(1), self.new_scalar(2));
+                self.scalar_op(s_lshl_b32, field, &[counts, Operand::constant(16 - inst.imm)]);
+                self.scalar_op(s_bfe_u64, mask, &[Operand::ONES, field]);
+                mask.part(0, self.target.mask_width())
+            }
             (Op::Add64 | Op::Sub64, _) => self.wide_sum(value),
             _ if self.place(value) == Place::Scalar && inst.imm & CLAMP == 0 => {
                 self.scalar_alu(value)
@@ -303,7 +314,7 @@ impl Selector<'_> {
             self.vector_op(v_cndmask_b32, &[home], &uses).flags = first | second << 1;
             return Ok(home);
         } else if inst.op == Op::FmaMixed {
-            self.mixed_fma(home, args, clamp);
+            self.mixed_fma(home, args, clamp | negations(inst.imm));
             return Ok(home);
         }
         let [a, b, c] =
@@ -358,6 +369,7 @@ impl Selector<'_> {
             };
             (uses[index], flags) = (operand, flags | modifiers << index);
         }
+        flags ^= negations(inst.imm);
         if inst.op == Op::FSub && format == Float::Double {
             flags ^= flags::NEGATE << 1;
         }
@@ -376,7 +388,7 @@ impl Selector<'_> {
                 }
                 None => (single, 0),
             };
-            flags |= (signs | selects) << index;
+            flags ^= (signs | selects) << index;
             match self.source(source) {
                 // Whether an inline float is a half or a single here differs between manuals.
                 constant @ Operand::Inline(240..) => self.prepare(constant, 0, false),
@@ -385,6 +397,11 @@ impl Selector<'_> {
         });
         self.vector_op(v_fma_mix_f32, &[home], &uses).flags = flags;
     }
+}
+
+fn negations(imm: u32) -> u32 {
+    flags::NEGATE
+        * (u32::from(imm & NEGATE_PRODUCT != 0) | u32::from(imm & NEGATE_ADDEND != 0) << 2)
 }
 
 fn encoding_for(format: Float) -> u32 {

@@ -107,6 +107,7 @@ impl Selector<'_> {
             }
             (Op::ReadLane, &[a, lane]) => {
                 let (uses, home) = ([self.vector(a), self.selector(lane)], self.new_scalar(1));
+                self.code.register_mut(uses[0]).is_read_across_lanes = true;
                 self.code.push(v_readlane_b32, &[home], &uses);
                 home
             }

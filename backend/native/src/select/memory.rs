@@ -104,8 +104,9 @@ impl Selector<'_> {
         let (base, home) = (self.scalar(address.base), self.new_home(value));
         let mut dynamic = self.scalar(address.offset);
         // The hardware adds without wrapping, and a buffer's offset may have been meant to wrap.
-        let may_wrap =
-            access.space == Space::Buffer && self.shader.possible_bits(address.offset) >= 1 << 31;
+        let may_wrap = !access.no_wrap
+            && access.space == Space::Buffer
+            && self.shader.possible_bits(address.offset) >= 1 << 31;
         let mut offset = access.offset;
         if may_wrap || offset > MAX_SCALAR_OFFSET {
             dynamic = self.prepare(dynamic, std::mem::take(&mut offset) as u32, false);

@@ -60,6 +60,7 @@ pub fn select(
     code: &mut Code,
 ) -> Result<Selected> {
     code.clear();
+    let needs_scratch = may_spill || shader.interface.private_size > 0;
     let mut selector = Selector {
         shader,
         uses,
@@ -76,9 +77,12 @@ pub fn select(
         helpers: pixel::Helpers::find(shader),
         m0: None,
         m0_is_stable: pixel::has_one_m0(shader),
-        selected: Selected { inputs: Inputs::lay_out(shader, target), scratch: None },
+        selected: Selected {
+            inputs: Inputs::lay_out(shader, target, needs_scratch),
+            scratch: None,
+        },
     };
-    selector.receive_inputs(may_spill || shader.interface.private_size > 0);
+    selector.receive_inputs(needs_scratch);
     selector.enter_whole_quads();
     for (position, &value) in shader.order.iter().enumerate() {
         selector.drop_helpers_if_done(position);

@@ -47,7 +47,7 @@ impl Scratch {
 
 impl Selector<'_> {
     /// `sources` are s[0:1] and the wave's offset. A graphics stage gets the ring's address there,
-    /// whose first entry is the start of the descriptor; a compute stage gets that start itself.
+    /// whose first entry is the start of the descriptor; in Mesa's ABI a compute stage gets that start itself.
     pub(super) fn set_up_scratch(&mut self, sources: Option<[Operand; 3]>) {
         let descriptor = sources.map(|[low, high, offset]| {
             let (start, descriptor) = (self.new_scalar(2), self.new_scalar(4));
@@ -55,7 +55,10 @@ impl Selector<'_> {
             self.copy(start.part(0, 1), low);
             self.copy(start.part(1, 1), high);
             let mut words = start;
-            if !matches!(self.shader.interface.kind, StageKind::Cs | StageKind::Kernel) {
+            let interface = &self.shader.interface;
+            if interface.pal_address32_hi.is_some()
+                || !matches!(interface.kind, StageKind::Cs | StageKind::Kernel)
+            {
                 words = self.new_scalar(2);
                 self.code.push(s_load_b64, &[words], &[start, Operand::None]);
             }
