@@ -75,12 +75,13 @@ def report(ways: dict[str, Way]) -> None:
         ("Mesa's cache", "prefetched"),
         ("prefetched", "bare calls"),
         ("miss", "compile"),
+        ("miss, waited for", "compile"),
         ("service gone", "compile"),
     ]:
         if slower in ways and faster in ways:
             print(f"{slower} / {faster}: {ways[slower].median / ways[faster].median:.3f}")
     # Compiles vary from run to run by more than the layer adds, so take the driver's time out.
-    for name in ("miss", "service gone"):
+    for name in ("miss", "miss, waited for", "service gone"):
         if name in ways:
             with_layer, without = (w.outside_compiler for w in (ways[name], compiling))
             added = statistics.median(with_layer) - statistics.median(without)
@@ -125,6 +126,7 @@ def main() -> None:
             ways["prefetched"] = Way(timed, full, compiles=False)
         if args.only != "hits":
             ways["miss"] = Way(timed, empty)
+            ways["miss, waited for"] = Way(timed, empty, ["WAVESMITH_PREFETCH_MIB=0"])
             ways["service gone"] = Way(timed, f"unix:{scratch}/gone")
         for archive in args.archives:
             for way in ways.values():

@@ -3,8 +3,8 @@
 //! Each event is one line, appended at once to the file that [`VARIABLE`] names. So every process
 //! of a program is counted, even one that crashes or never runs its exit handlers.
 //!
-//! A prefetched pipeline is created in about the time that a line takes, so those are counted in
-//! shared memory, in a file beside that one.
+//! A line takes as long as creating a prefetched pipeline, and a hundredth of compiling one. So both
+//! of those are counted in shared memory, in files beside that one.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -24,6 +24,8 @@ pub const VARIABLE: &str = "WAVESMITH_REPORT";
 /// The source of what the driver compiled itself. Other sources are origins' names.
 const DRIVER: &str = "driver";
 const PREFETCHED: &str = "prefetched";
+/// The sources of pipelines that have a count in shared memory.
+const COUNTED: [&str; 2] = [PREFETCHED, DRIVER];
 /// The one kind of thing that is prefetched.
 pub const PIPELINES: &str = "pipelines";
 
@@ -32,6 +34,7 @@ pub struct Reporter {
     things: &'static str,
     file: Option<PathBuf>,
     prefetched: Option<&'static AtomicU64>,
+    left_to_driver: Option<&'static AtomicU64>,
     has_spoken: AtomicBool,
 }
 
@@ -40,9 +43,9 @@ impl Reporter {
     pub fn from_env(things: &'static str) -> Self {
         let file = std::env::var_os(VARIABLE).map(PathBuf::from);
         let beside = file.as_ref().filter(|_| things == PIPELINES);
-        let prefetched =
-            beside.and_then(|file| shared_count::open(&file.with_added_extension(PREFETCHED)));
-        Self { things, file, prefetched, has_spoken: AtomicBool::new(false) }
+        let [prefetched, left_to_driver] =
+            COUNTED.map(|source| shared_count::open(&beside?.with_added_extension(source)));
+        Self { things, file, prefetched, left_to_driver, has_spoken: AtomicBool::new(false) }
     }
 
     pub fn served(&self, origin: Origin) {
@@ -58,9 +61,14 @@ impl Reporter {
 
     /// Counts one that was left to the driver. The first also gets a line on standard error.
     pub fn left_to_driver(&self, why: &Error) {
+        let is_first = !self.has_spoken.swap(true, Ordering::Relaxed);
+        if let Some(count) = self.left_to_driver.filter(|_| !is_first) {
+            count.fetch_add(1, Ordering::Relaxed);
+            return;
+        }
         let why = why.to_string().replace(char::is_control, " ");
         self.append(DRIVER, &why);
-        if !self.has_spoken.swap(true, Ordering::Relaxed) {
+        if is_first {
             say(format_args!("leaving {} to the driver: {why}", self.things));
         }
     }
@@ -93,14 +101,16 @@ struct Tally<'a> {
 /// Adds up a report file, into one line for each kind of thing.
 pub fn summary(file: &Path) -> Vec<String> {
     let report = std::fs::read(file).unwrap_or_default();
-    let prefetched = shared_count::read(&file.with_added_extension(PREFETCHED)).unwrap_or(0);
-    tallies(&String::from_utf8_lossy(&report), prefetched).iter().map(Tally::to_string).collect()
+    let counts =
+        COUNTED.map(|source| shared_count::read(&file.with_added_extension(source)).unwrap_or(0));
+    tallies(&String::from_utf8_lossy(&report), counts).iter().map(Tally::to_string).collect()
 }
 
-fn tallies(report: &str, prefetched: u64) -> Vec<Tally<'_>> {
+fn tallies(report: &str, counts: [u64; COUNTED.len()]) -> Vec<Tally<'_>> {
     let mut tallies = BTreeMap::<_, Tally<'_>>::new();
-    if prefetched > 0 {
-        let by_source = BTreeMap::from([(PREFETCHED, prefetched)]);
+    let by_source: BTreeMap<_, _> =
+        COUNTED.into_iter().zip(counts).filter(|(_, count)| *count > 0).collect();
+    if !by_source.is_empty() {
         tallies.insert(PIPELINES, Tally { things: PIPELINES, by_source, first_reason: None });
     }
     for line in report.lines() {
@@ -136,9 +146,9 @@ mod tests {
         let report = "shaders\tmiss\t\npipelines\tdriver\tgone\nshaders\tdisk\t\n\
                       pipelines\tdriver\tpaused\nshaders\tmiss\t\nshad";
         assert_eq!(
-            tallies(report, 4).iter().map(Tally::to_string).collect::<Vec<_>>(),
+            tallies(report, [4, 3]).iter().map(Tally::to_string).collect::<Vec<_>>(),
             [
-                "pipelines: 4 from the service (4 prefetched), 2 by the driver (first because: gone)",
+                "pipelines: 4 from the service (4 prefetched), 5 by the driver (first because: gone)",
                 "shaders: 3 from the service (1 disk, 2 miss), 0 by the driver",
             ]
         );

@@ -1,7 +1,7 @@
 //! The service, as one device sees it: binaries fetched ahead or on demand, and those sent back.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
@@ -22,6 +22,11 @@ use crate::thread;
 const LOOKUP_TIMEOUT: Duration = Duration::from_millis(250);
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_PREFETCH_MIB: usize = 256;
+/// A lookup costs a tenth of a compile, so after this many misses in a row it no longer pays to wait.
+const MISSES_TO_STOP_WAITING: usize = 16;
+/// How long keys that nobody waits for are gathered for one lookup.
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+const MOST_UNCHECKED_KEYS: usize = 256;
 /// Contributions past this are dropped.
 const MOST_WAITING_BYTES: usize = 64 << 20;
 /// How long the device's destruction waits for contributions.
@@ -84,6 +89,11 @@ struct Shared {
     global_key: Bytes,
     application: Application,
     prefetched: RwLock<HashMap<Key, Arc<StoredPipeline>>>,
+    /// Whether the prefetch reached its last page. Only others' pipelines are then left to find.
+    has_whole_list: AtomicBool,
+    misses_in_a_row: AtomicUsize,
+    /// The keys to look up behind their compiles, while a thread is there to do so.
+    unchecked: Mutex<Option<Vec<Bytes>>>,
     /// As of the last lookup.
     service_accepts: AtomicBool,
     outbox: Mutex<Outbox>,
@@ -109,6 +119,9 @@ impl Farm {
             global_key: bytes_of(&global_key),
             application,
             prefetched: RwLock::default(),
+            has_whole_list: AtomicBool::new(false),
+            misses_in_a_row: AtomicUsize::new(0),
+            unchecked: Mutex::default(),
             service_accepts: AtomicBool::new(false),
             outbox: Mutex::default(),
             outbox_emptied: Condvar::new(),
@@ -118,15 +131,14 @@ impl Farm {
         Some(Self(shared))
     }
 
-    fn look_up(&self, keys: &[Bytes]) -> Result<Vec<PipelineAnswer>, Error> {
-        let Shared { settings, global_key, service_accepts, .. } = &*self.0;
-        let reply =
-            settings.lookups.call(async |client| client.lookup_pipelines(global_key, keys).await);
-        service_accepts.store(
-            reply.as_ref().is_ok_and(|reply| reply.accepts_contributions),
-            Ordering::Relaxed,
-        );
-        Ok(reply?.answers)
+    /// A hit among them makes the layer wait for its lookups again.
+    fn check_later(&self, keys: Vec<Bytes>) {
+        let (mut unchecked, weak) = (self.0.unchecked.lock(), Arc::downgrade(&self.0));
+        if unchecked.is_some() || thread::spawn(move || check_behind_compiles(&weak)) {
+            let unchecked = unchecked.get_or_insert_default();
+            unchecked.extend(keys);
+            unchecked.truncate(MOST_UNCHECKED_KEYS);
+        }
     }
 }
 
@@ -154,8 +166,22 @@ fn prefetch(device: &Weak<Shared>) {
         }
         page_token = page.next_page_token;
         if page_token.is_empty() {
+            shared.has_whole_list.store(true, Ordering::Relaxed);
             return;
         }
+    }
+}
+
+/// Ends once a whole interval has brought no key, or the device is gone.
+fn check_behind_compiles(device: &Weak<Shared>) {
+    loop {
+        std::thread::sleep(CHECK_INTERVAL);
+        let Some(shared) = device.upgrade() else { return };
+        let mut unchecked = shared.unchecked.lock();
+        let Some(keys) = unchecked.take().filter(|keys| !keys.is_empty()) else { return };
+        *unchecked = Some(Vec::new());
+        drop(unchecked);
+        let _ = shared.look_up(&shared.settings.background, &keys);
     }
 }
 
@@ -174,7 +200,14 @@ impl Source for Farm {
         drop(prefetched);
         let missing = keys.iter().zip(&at_hand).filter(|(_, stored)| stored.is_none());
         let missing: Vec<_> = missing.map(|(key, _)| bytes_of(key)).collect();
-        let answers = if missing.is_empty() { Ok(Vec::new()) } else { self.look_up(&missing) };
+        let answers = if missing.is_empty() {
+            Ok(Vec::new())
+        } else if self.0.expects_misses() {
+            self.check_later(missing);
+            Ok(Vec::new())
+        } else {
+            self.0.look_up(&self.0.settings.lookups, &missing)
+        };
         let mut answers = answers.map(Vec::into_iter);
         let complete = |at_hand| match at_hand {
             Some(stored) => Ok((stored, Place::Prefetched)),
@@ -220,6 +253,27 @@ impl Source for Farm {
 }
 
 impl Shared {
+    /// A contributor always asks, since a wrong guess would cost it an upload as well.
+    fn expects_misses(&self) -> bool {
+        !self.settings.contributes
+            && self.has_whole_list.load(Ordering::Relaxed)
+            && self.misses_in_a_row.load(Ordering::Relaxed) >= MISSES_TO_STOP_WAITING
+    }
+
+    fn look_up(&self, service: &Service, keys: &[Bytes]) -> Result<Vec<PipelineAnswer>, Error> {
+        let reply =
+            service.call(async |client| client.lookup_pipelines(&self.global_key, keys).await);
+        let accepts = reply.as_ref().is_ok_and(|reply| reply.accepts_contributions);
+        self.service_accepts.store(accepts, Ordering::Relaxed);
+        let answers = reply?.answers;
+        if answers.iter().any(|answer| answer.pipeline.is_some()) {
+            self.misses_in_a_row.store(0, Ordering::Relaxed);
+        } else {
+            self.misses_in_a_row.fetch_add(1, Ordering::Relaxed);
+        }
+        Ok(answers)
+    }
+
     fn send_all(&self) {
         while let Some(pipeline) = self.next_to_send() {
             let application = self.application.clone();

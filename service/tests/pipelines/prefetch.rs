@@ -33,6 +33,28 @@ fn a_program_prefetches_its_own_pipelines_and_looks_the_others_up() {
     assert_eq!(traffic(), [5.0, 6.0]);
 }
 
+#[test]
+fn a_run_of_misses_ends_the_wait_for_lookups_until_one_hits() {
+    let server = mesa::server("");
+    let record = |program: &str, numbers: std::ops::Range<u64>| {
+        let add = |all: Recording, number| all.compute(number, serde_json::json!({}));
+        numbers
+            .fold(Recording::of(program), add)
+            .save(server.folder.path(), &format!("{program}.foz"))
+    };
+    assert!(warm(&server, &record("other", 18..26), "navi21").succeeded);
+    let archive = record("game", 1..26);
+    let ran = Ran::of(play_through(&server.tcp, &archive, "navi21").args(["--pace", "200ms"]));
+    let compiled = ran.column("compiled");
+    // The farm had the eighteenth, but nobody waited to hear that.
+    assert!(compiled.starts_with(&"true ".repeat(18)) && compiled.ends_with("false"), "{compiled}");
+    ran.assert_summary(compiled.matches("false").count(), compiled.matches("true").count());
+
+    // Without the application's whole list, any pipeline may be a hit.
+    Ran::of(play_through(&server.tcp, &archive, "navi21").env("WAVESMITH_PREFETCH_MIB", "0"))
+        .assert_counts(8, 17);
+}
+
 async fn pages(server: &Server) -> Vec<Vec<StoredPipeline>> {
     let (client, mut pages) = (Client::new(server.config()).unwrap(), Vec::new());
     let mut request = PrefetchPipelinesRequest { global_key: "gpu".into(), ..Default::default() };
