@@ -1,7 +1,7 @@
 //! The service that a command talks to: a server, or one inside this process.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wavesmith_client::Client;
@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 pub enum Session {
-    InProcess(Arc<Engine>, Box<Config>),
+    InProcess(Private),
     Remote(Client),
 }
 
@@ -43,25 +43,62 @@ impl Args {
                 &server,
             )?)?));
         }
-        let mut config = Config::read(self.config.as_deref())?;
-        config.cache.dir = self.cache_dir.or(config.cache.dir);
         let shaders = NonZeroUsize::new(shaders).unwrap_or(NonZeroUsize::MIN);
-        config.workers.count = workers.unwrap_or(config.workers.count).min(shaders);
+        let count = |configured| workers.unwrap_or(configured).min(shaders);
+        Ok(Session::InProcess(Private::start(self.config.as_deref(), self.cache_dir, count)?))
+    }
+}
+
+/// A service inside this process, for its user alone.
+pub struct Private {
+    engine: Arc<Engine>,
+    config: Box<Config>,
+}
+
+impl Private {
+    /// `workers` turns the configured number into the one to use. None starts before a miss.
+    pub fn start(
+        config_file: Option<&Path>,
+        cache_dir: Option<PathBuf>,
+        workers: impl FnOnce(NonZeroUsize) -> NonZeroUsize,
+    ) -> anyhow::Result<Self> {
+        let mut config = Config::read(config_file)?;
+        config.cache.dir = cache_dir.or(config.cache.dir);
+        config.workers.count = workers(config.workers.count);
         // Whoever can read the cache's folder needs no credentials.
         (config.tls, config.clients, config.tenants) = Default::default();
-        Ok(Session::InProcess(Arc::new(Engine::start(config.clone(), false)?), config.into()))
+        Ok(Self { engine: Arc::new(Engine::start(config.clone(), false)?), config: config.into() })
+    }
+
+    /// Opens a socket in `folder`, which only this user can connect to.
+    pub async fn listen_in(&self, folder: &Path) -> anyhow::Result<Address> {
+        let address = Address::Unix(folder.join("socket"));
+        let server = Server::new(self.engine.clone(), &self.config).await?;
+        server.listen(Listener::bind(&address).await?);
+        Ok(address)
+    }
+
+    /// Waits for the cache's writes.
+    pub async fn finish(&self) {
+        self.engine.finish().await;
     }
 }
 
 impl Session {
     /// How many there are in this process.
     pub fn workers(&self) -> Option<usize> {
-        if let Self::InProcess(_, config) = self { Some(config.workers.count.get()) } else { None }
+        if let Self::InProcess(private) = self {
+            Some(private.config.workers.count.get())
+        } else {
+            None
+        }
     }
 
     pub async fn compile(&self, request: CompileRequest) -> Result<CompileResponse, Error> {
         match self {
-            Self::InProcess(engine, _) => engine.compile(&engine.access.owner(), request).await,
+            Self::InProcess(Private { engine, .. }) => {
+                engine.compile(&engine.access.owner(), request).await
+            }
             Self::Remote(client) => client.compile(request).await,
         }
     }
@@ -71,7 +108,7 @@ impl Session {
         request: ReplayPipelineRequest,
     ) -> Result<ReplayPipelineResponse, Error> {
         match self {
-            Self::InProcess(engine, _) => {
+            Self::InProcess(Private { engine, .. }) => {
                 engine.pipelines.replay(&engine.access.owner(), request).await
             }
             Self::Remote(client) => client.replay_pipeline(request).await,
@@ -83,13 +120,12 @@ impl Session {
         &self,
         work: impl AsyncFnOnce(&Client) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
-        let (engine, config) = match self {
+        let private = match self {
             Self::Remote(client) => return work(client).await,
-            Self::InProcess(engine, config) => (engine, config),
+            Self::InProcess(private) => private,
         };
         let folder = tempfile::tempdir()?;
-        let address = Address::Unix(folder.path().join("socket"));
-        Server::new(engine.clone(), config).await?.listen(Listener::bind(&address).await?);
+        let address = private.listen_in(folder.path()).await?;
         let result = work(&Client::new(wavesmith_client::Config::new(address))?).await;
         self.finish().await;
         result
@@ -97,8 +133,8 @@ impl Session {
 
     /// Waits for the cache's writes.
     pub async fn finish(&self) {
-        if let Self::InProcess(engine, _) = self {
-            engine.finish().await;
+        if let Self::InProcess(private) = self {
+            private.finish().await;
         }
     }
 }

@@ -9,16 +9,13 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::sync::Arc;
 
 use anyhow::Context;
 use wavesmith_embedded::{backend_from_env, backend_named, config_for, report, variable};
 use wavesmith_proto::Address;
 
 use super::printable;
-use crate::config::Config;
-use crate::engine::Engine;
-use crate::rpc::{Listener, Server};
+use super::session::Private;
 
 const NOTHING_CAME: &str = "no shaders came through. Pipelines need a driver with \
     VK_KHR_pipeline_binary. RADV sends LLVM IR only when it compiles with LLVM (see --radv-llvm), \
@@ -74,15 +71,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         None => {
             // The token is for some other server.
             command.env_remove("WAVESMITH_TOKEN");
-            let address = Address::Unix(folder.path().join("socket"));
-            (address.to_string(), Some(start_private_service(&args, &address).await?))
+            let private = Private::start(args.config.as_deref(), args.cache_dir, |count| count)?;
+            (private.listen_in(folder.path()).await?.to_string(), Some(private))
         }
     };
     command.env("WAVESMITH_SERVER", address);
 
     let status = tokio::task::spawn_blocking(move || child::run(&mut command)).await?;
-    if let Some(engine) = private {
-        engine.finish().await;
+    if let Some(private) = private {
+        private.finish().await;
     }
     match status {
         Ok(status) => {
@@ -104,16 +101,6 @@ fn absolute(server: String) -> anyhow::Result<String> {
         Ok(Address::Unix(path)) => Address::Unix(std::path::absolute(path)?).to_string(),
         _ => server,
     })
-}
-
-async fn start_private_service(args: &Args, address: &Address) -> anyhow::Result<Arc<Engine>> {
-    let mut config = Config::read(args.config.as_deref())?;
-    config.cache.dir = args.cache_dir.clone().or(config.cache.dir);
-    // The socket is in a folder that only this user can enter.
-    (config.tls, config.clients, config.tenants) = Default::default();
-    let engine = Arc::new(Engine::start(config.clone(), false)?);
-    Server::new(engine.clone(), &config).await?.listen(Listener::bind(address).await?);
-    Ok(engine)
 }
 
 fn summarize(report_file: &Path) {
