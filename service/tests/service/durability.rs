@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wavesmith_client::v1::{CodeObject, CompileRequest, Origin};
+use wavesmith_client::v1::{CodeObject, CompileRequest, Origin, PrefetchPipelinesRequest};
 use wavesmith_client::{Config, blocking::Client};
 
 use crate::inputs::{code, with_table};
@@ -169,30 +169,45 @@ fn the_audit_catches_and_replaces_code_that_was_swapped() {
     assert_eq!((repaired.origin(), repaired.code), (Origin::Memory, victim.code));
 }
 
-/// The samples in `tests/formats` must open in every later release. Add to them; never change them.
+/// These must open in every later release. Add to them; never change them.
+fn sample(name: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/formats").join(name)
+}
+
+fn copy_sample(name: &str, to: PathBuf) {
+    run(Command::new("cp").arg("-rT").arg(sample(name)).arg(to), b"");
+}
+
 #[test]
 fn every_stored_format_still_opens() {
-    let samples = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/formats");
-    let folder = tempfile::tempdir().unwrap();
-    run(
-        Command::new("cp")
-            .arg("-r")
-            .arg(samples.join("cache-v1"))
-            .arg(folder.path().join("copied")),
-        b"",
-    );
-    let cache = |arguments: &[&str]| {
-        String::from_utf8(run(wavesmith().arg("cache").args(arguments).current_dir(&folder), b""))
-            .unwrap()
-    };
-    cache(&["import", samples.join("export-v1").to_str().unwrap(), "--cache-dir", "imported"]);
-    for name in ["copied", "imported"] {
-        assert_eq!(cache(&["verify", "--cache-dir", name]), "2 whole, 0 damaged and dropped\n");
-        // Exporting writes each entry afresh from what was read, so a lost field would show.
-        cache(&["export", "again", "--cache-dir", name]);
-        assert_eq!(
-            std::fs::read(folder.path().join("again")).unwrap(),
-            std::fs::read(samples.join("export-v1")).unwrap()
-        );
+    for (version, entries) in [("v1", 2), ("v1-pipelines", 3)] {
+        let (folder, export) = (tempfile::tempdir().unwrap(), sample(&format!("export-{version}")));
+        copy_sample(&format!("cache-{version}"), folder.path().join("copied"));
+        let cache = |arguments: &[&str]| {
+            let output = run(wavesmith().arg("cache").args(arguments).current_dir(&folder), b"");
+            String::from_utf8(output).unwrap()
+        };
+        cache(&["import", export.to_str().unwrap(), "--cache-dir", "imported"]);
+        for name in ["copied", "imported"] {
+            let verdict = cache(&["verify", "--cache-dir", name]);
+            assert_eq!(verdict, format!("{entries} whole, 0 damaged and dropped\n"));
+            // Exporting writes each entry afresh from what was read, so a lost field would show.
+            cache(&["export", "again", "--cache-dir", name]);
+            let again = std::fs::read(folder.path().join("again")).unwrap();
+            assert_eq!(again, std::fs::read(&export).unwrap());
+        }
     }
+}
+
+/// Their keys hold no build of ours, so they must be found as well as read.
+#[tokio::test]
+async fn stored_pipelines_and_their_list_are_still_served() {
+    let server = Server::start();
+    copy_sample("cache-v1-pipelines", server.folder.path().join("cache"));
+    let global_key = "464193352d8014aa71c632bec2217e07e76fb2f47c186e66674ad16e2355fafe";
+    let global_key = hex::decode(global_key).unwrap().into();
+    let request = PrefetchPipelinesRequest { global_key, ..Default::default() };
+    let client = wavesmith_client::Client::new(server.config()).unwrap();
+    let page = client.prefetch_pipelines(request).await.unwrap();
+    assert_eq!(page.pipelines.iter().map(|each| each.binary_bytes()).collect::<Vec<_>>(), [828]);
 }
