@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tonic::metadata::MetadataValue;
 use tonic::transport::Channel;
 use tonic::{Request, Status};
-use wavesmith_core::Error;
+use wavesmith_core::{Cause, Error};
 use wavesmith_proto::v1::compile_service_client::CompileServiceClient;
 use wavesmith_proto::v1::{
     Answer, CompileRequest, CompileResponse, GetCapabilitiesRequest, GetCapabilitiesResponse,
@@ -133,10 +133,16 @@ impl Client {
         queries: &[Query],
         deadline: Instant,
     ) -> Result<Vec<Found>, Error> {
-        let mut found = Vec::with_capacity(queries.len());
+        let (mut found, mut size) = (Vec::with_capacity(queries.len()), BATCH_SIZE);
         // A server may answer only the first queries, to bound its reply.
-        while let Some(batch) = queries[found.len()..].chunks(BATCH_SIZE).next() {
-            found.extend(with_retries(&self.config, deadline, || self.lookup_once(batch)).await?);
+        while let Some(batch) = queries[found.len()..].chunks(size).next() {
+            match with_retries(&self.config, deadline, || self.lookup_once(batch)).await {
+                // Layouts that are fine alone may be too much together.
+                Err(error) if error.cause == Cause::TooLarge && batch.len() > 1 => {
+                    size = batch.len() / 2
+                }
+                answers => found.extend(answers?),
+            }
         }
         Ok(found)
     }

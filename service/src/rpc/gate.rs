@@ -1,4 +1,4 @@
-//! Decides about a call from its headers alone, before any of its message is read.
+//! Decides about a call from its headers, and meters its message before that is decoded.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use metrics::counter;
 use tonic::{Code, Status};
 use wavesmith_proto::status_from_error;
 
+use super::fields::FieldCounter;
 use crate::access::{Access, Held, Peer};
 use crate::config::Right;
 use crate::telemetry::REFUSALS;
@@ -48,6 +49,7 @@ impl Gate {
             caller.require(Right::Administer).map_err(status_from_error)?;
         }
         let (mut held, most) = (Held::new(caller.tenant.clone()), self.max_message_bytes);
+        let mut fields = FieldCounter::for_call(request.uri().path());
         request.extensions_mut().insert(caller);
         Ok(request.map(|body| {
             // A stream passes its messages on, so it never holds more than the largest one.
@@ -55,6 +57,9 @@ impl Gate {
                 let frame = frame.map_err(|error| Status::from_error(error.into()))?;
                 let size = frame.data_ref().map_or(0, |data| data.len());
                 held.grow(size.min(most - held.bytes())).map_err(status_from_error)?;
+                if let Some((fields, data)) = fields.as_mut().zip(frame.data_ref()) {
+                    fields.read(data).map_err(status_from_error)?;
+                }
                 Ok::<_, Status>(frame)
             });
             Body::new(StreamBody::new(metered))

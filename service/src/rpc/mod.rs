@@ -4,6 +4,7 @@ mod cache_service;
 mod call;
 mod compile_service;
 mod connection;
+mod fields;
 mod gate;
 mod listener;
 mod tls;

@@ -1,8 +1,8 @@
 //! Input that stock LLVM takes in silence, or answers with a dump of its internals.
 
 use wavesmith_client::Cause::{self, Invalid, TooLarge, Unsupported};
-use wavesmith_client::Position;
-use wavesmith_client::v1::{CompileRequest, Options};
+use wavesmith_client::v1::{CompileRequest, Layout, Options};
+use wavesmith_client::{Position, query_for};
 
 use crate::inputs::*;
 use crate::support::{Server, request, shader};
@@ -297,4 +297,13 @@ fn text_as_people_save_it_gives_the_same_code_as_bitcode() {
     for variant in variants {
         assert_eq!(code(&client, request(variant, "gfx1030")), clean);
     }
+}
+
+#[test]
+fn a_batch_whose_layouts_are_too_much_for_one_request_is_split() {
+    let server = Server::start();
+    let values = (0..40_000).map(|name| (name.to_string(), 0)).collect();
+    let layout = Some(Layout { values, ..Layout::default() });
+    let query = query_for(&CompileRequest { layout, ..request(shader(0), "gfx1030") });
+    assert_eq!(server.client().lookup(&vec![query; 4]).unwrap(), vec![Ok(None); 4]);
 }
