@@ -11,8 +11,10 @@ fn main() {
         println!("cargo::rustc-link-arg-bin=wavesmith-{worker}-worker=-Wl,--build-id=sha1");
     }
 
-    // So that the kernel can map its code with huge pages.
-    println!("cargo::rustc-link-arg-bin=wavesmith-llvm-worker=-Wl,-z,max-page-size=0x200000");
+    // So that the kernel can map their code with huge pages.
+    for program in ["wavesmith", "wavesmith-llvm-worker"] {
+        println!("cargo::rustc-link-arg-bin={program}=-Wl,-z,max-page-size=0x200000");
+    }
 
     // Lets tests say `#[cfg_attr(not(has_corpus), ignore)]`, and so be reported as skipped.
     println!("cargo::rustc-check-cfg=cfg(has_corpus)");

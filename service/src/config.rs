@@ -105,6 +105,8 @@ pub struct Workers {
     #[serde(with = "humantime_serde")]
     pub time_limit: Duration,
     pub memory_limit: ByteSize,
+    /// How much nicer than a server its compiles run.
+    pub niceness: u8,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -143,6 +145,7 @@ impl Default for Workers {
             count: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             time_limit: Duration::from_secs(60),
             memory_limit: ByteSize::gib(2),
+            niceness: 10,
         }
     }
 }

@@ -122,6 +122,8 @@ pub fn give_up(error: Error) -> ! {
 
 fn meet_parent() -> io::Result<(&'static File, Terms)> {
     close_inherited_descriptors()?;
+    // A server does without huge pages, and its children inherit that. A compiler gains from them.
+    let _ = rustix::thread::disable_transparent_huge_pages(false);
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
     let parent = PARENT.get_or_init(|| socket.into());
     // A worker in an endless loop would never notice its socket close.
@@ -163,8 +165,9 @@ fn answer_jobs<R: Serialize>(
 }
 
 /// LLVM jumps about tens of megabytes of code, which small pages make a stream of TLB misses. The
-/// huge pages are the file's own, so all workers share them. A kernel that cannot do it refuses.
-fn ask_for_huge_code_pages() {
+/// huge pages are the file's own, so all of a program's processes share them. A kernel that cannot
+/// do it refuses, as it does for a program that was not linked to be aligned for them.
+pub fn ask_for_huge_code_pages() {
     const HUGE_PAGE: usize = 2 << 20;
     unsafe extern "C" {
         static __executable_start: u8;

@@ -14,7 +14,7 @@ use wavesmith_proto::Address;
 use crate::config::{Config, Tls};
 use crate::engine::Engine;
 use crate::rpc::{Listener, Server};
-use crate::telemetry;
+use crate::{scheduler, telemetry};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,6 +33,9 @@ pub struct Args {
     /// How many compiles run at once [default: one for each core]
     #[arg(long, value_name = "N")]
     workers: Option<std::num::NonZeroUsize>,
+    /// How much nicer than the server compiles run; 19 suits a machine with no other job [default: 10]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=19))]
+    niceness: Option<u8>,
     /// Listen beyond loopback without both TLS and authentication
     #[arg(long)]
     allow_open_network: bool,
@@ -49,6 +52,7 @@ impl Args {
         config.metrics_listen = self.metrics_listen.or(config.metrics_listen);
         config.cache.dir = self.cache_dir.or(config.cache.dir);
         config.workers.count = self.workers.unwrap_or(config.workers.count);
+        config.workers.niceness = self.niceness.unwrap_or(config.workers.niceness);
         config.allow_open_network |= self.allow_open_network;
         Ok(config)
     }
@@ -61,6 +65,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     // The usual soft limit is 1,024, and each client takes one.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    // A compile leaves this program's code cold, and then the misses in the TLB are dear. The heap
+    // does without: clearing a huge page holds a thread, and the hits on it, for milliseconds.
+    wavesmith_worker::child::ask_for_huge_code_pages();
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
 
     let is_ready = Arc::new(AtomicBool::new(false));
     if let Some(address) = &config.metrics_listen {
@@ -69,6 +77,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         info!(address = %listener.local_addr()?, "serving metrics");
         telemetry::serve_metrics(listener, is_ready.clone())?;
     }
+    scheduler::give_way_to_hits(config.workers.niceness);
     let engine = Arc::new(Engine::start(config.clone(), true)?);
     let sandbox_gaps = engine.sandbox_gaps()?.join("; ");
     if !sandbox_gaps.is_empty() {

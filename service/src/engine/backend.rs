@@ -9,8 +9,9 @@ use wavesmith_proto::v1;
 use wavesmith_worker::{Limits, Program};
 
 use super::runners::{LlvmWorkers, NativeCompiler, Work};
+use crate::access::Tenant;
 use crate::config::Config;
-use crate::scheduler::{Demand, Scheduler};
+use crate::scheduler::{Demand, Scheduler, Urgency};
 use crate::telemetry::{COMPILE_SECONDS, FALLBACKS};
 
 const LLVM_WORKER: &str = "wavesmith-llvm-worker";
@@ -97,6 +98,16 @@ impl Backend {
                 .record(report.elapsed);
         }
         Ok((report, compiler))
+    }
+
+    /// Fails if the first queue that a source of this size would meet is full.
+    pub fn check_room(&self, tenant: &Tenant, urgency: Urgency, bytes: usize) -> Result<(), Error> {
+        match (self.kind, self.compilers.native.get()) {
+            (v1::Backend::Llvm, _) => self.compilers.llvm.check_room(tenant, urgency, bytes),
+            (_, native) => {
+                native.map_or(Ok(()), |native| native.check_room(tenant, urgency, bytes))
+            }
+        }
     }
 
     pub fn drop_abandoned(&self) {

@@ -50,6 +50,11 @@ impl Flights {
         if let Some(error) = self.failures.refusal(&key) {
             return Obtained::without_compile(Err(error), Origin::Memory);
         }
+        if !self.under_way.contains_key(&key)
+            && let Err(error) = order.check_room(priority)
+        {
+            return Obtained::without_compile(Err(error), Origin::Miss);
+        }
         let mut sender = None;
         let new_flight = || Flight {
             demand: Demand::new(order.tenant().clone()),
@@ -97,8 +102,9 @@ impl Flights {
             {
                 self.cache.keep_in_memory(key, entry.clone());
                 sender.send_replace(Some(obtained.clone()));
-                // The reply does not wait for the write. The flight stays listed until it is done,
-                // in case memory has no room for the entry.
+                // The reply goes out before the write starts. The flight stays listed until that is
+                // done, in case memory has no room for the entry.
+                tokio::task::yield_now().await;
                 self.cache.persist(key, entry.clone(), is_worth_sharing).await;
             }
             entry => {

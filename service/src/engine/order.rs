@@ -50,6 +50,12 @@ pub trait Compile: Send + Sized + 'static {
     /// Whether it takes longer than a read from the shared store.
     fn is_worth_sharing(&self) -> bool;
 
+    /// A failure here refuses the request before the disk and the store are asked. That suits work
+    /// which clients look up before they send it.
+    fn check_room(&self, _: Priority) -> Result<(), Error> {
+        Ok(())
+    }
+
     fn compile(self, demand: Arc<Demand>) -> impl Future<Output = Obtained> + Send;
 
     /// For one caller, whom nobody can join.
@@ -69,6 +75,10 @@ impl Compile for Order {
 
     fn is_worth_sharing(&self) -> bool {
         self.backend.is_worth_sharing
+    }
+
+    fn check_room(&self, priority: Priority) -> Result<(), Error> {
+        self.backend.check_room(&self.tenant, priority.into(), self.input.source.len())
     }
 
     #[instrument(name = "queue and compile", skip_all, fields(backend = self.backend.kind.name(), gpu = self.input.options.gpu.name()))]

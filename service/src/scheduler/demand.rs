@@ -27,6 +27,12 @@ impl Urgency {
     }
 }
 
+impl From<Priority> for Urgency {
+    fn from(priority: Priority) -> Self {
+        if priority == Priority::Farm { Self::Farm } else { Self::Interactive }
+    }
+}
+
 pub struct Demand {
     pub tenant: Arc<Tenant>,
     /// By urgency.
@@ -40,7 +46,7 @@ impl Demand {
 
     /// Counts a caller until the result is dropped.
     pub fn join(self: &Arc<Self>, priority: Priority) -> Interest {
-        let urgency = if priority == Priority::Farm { Urgency::Farm } else { Urgency::Interactive };
+        let urgency = Urgency::from(priority);
         self.callers[urgency as usize].fetch_add(1, Ordering::Relaxed);
         Interest(self.clone(), urgency)
     }

@@ -5,8 +5,7 @@ mod kept;
 mod priority;
 mod queue;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
@@ -19,11 +18,17 @@ pub use demand::{Demand, Urgency};
 pub use kept::Kept;
 pub use queue::Load;
 
+use crate::access::Tenant;
 use crate::telemetry::{QUEUE_WAIT_SECONDS, WORKERS, WORKERS_BUSY};
 use queue::Queue;
 
-/// Only a server keeps a scheduler warm, and only a server has hits for compiles to give way to.
-static IS_SERVER: AtomicBool = AtomicBool::new(false);
+/// Like the kernel's own figure, it is relative to the whole process.
+static NICENESS: OnceLock<u8> = OnceLock::new();
+
+/// Makes the compiles of every scheduler that starts from now on give way to hits.
+pub fn give_way_to_hits(niceness: u8) {
+    let _ = NICENESS.set(niceness);
+}
 
 /// The native compiler runs on these threads, and an overflow would end the whole service.
 const STACK_BYTES: usize = 64 << 20;
@@ -70,8 +75,8 @@ impl<R: Runner> Scheduler<R> {
     where
         R: 'static,
     {
-        IS_SERVER.fetch_or(stay_warm, Ordering::Relaxed);
-        gauge!(WORKERS).increment(compilers.len() as f64);
+        // Every back end has this many, but they share the cores that the number stands for.
+        gauge!(WORKERS).set(compilers.len() as f64);
         let state = Mutex::new(State { queue: Queue::new(), is_closed: false });
         let shared = Arc::new(Shared { state, work_arrived: Condvar::new() });
         let spawn = |compiler| {
@@ -96,6 +101,11 @@ impl<R: Runner> Scheduler<R> {
             .map_err(|_| Error::unavailable("the compile was dropped from the queue; try again"))
     }
 
+    /// Fails if the queue would refuse this much now.
+    pub fn check_room(&self, tenant: &Tenant, urgency: Urgency, bytes: usize) -> Result<(), Error> {
+        self.shared.state.lock().queue.check_room(tenant, urgency, bytes)
+    }
+
     pub fn drop_abandoned(&self) {
         self.shared.state.lock().queue.drop_abandoned();
     }
@@ -114,8 +124,8 @@ impl<R: Runner> Drop for Scheduler<R> {
 
 impl<R: Runner> Shared<R> {
     fn serve(&self, mut compiler: R, stay_warm: bool) {
-        if IS_SERVER.load(Ordering::Relaxed)
-            && let Err(error) = priority::give_way()
+        if let Some(&niceness) = NICENESS.get()
+            && let Err(error) = priority::give_way(niceness)
         {
             tracing::debug!(%error, "cannot lower the priority of compiles");
         }

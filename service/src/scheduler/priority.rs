@@ -1,20 +1,18 @@
 //! Makes compiles give way to hits.
 //!
 //! A hit needs microseconds of a core, but among equals it waits milliseconds for a compile's turn
-//! to end. The idle class would end that too, but would leave a draw waiting for ever on a machine
-//! that a game keeps busy.
+//! to end. A nicer compile gets fewer such turns, and at 19 they delay under 1% of hits. But then it
+//! hardly runs on a machine that a game keeps busy, so the operator chooses.
 #![allow(unsafe_code, reason = "no library wraps sched_setattr")]
 
 use std::io;
 
-/// Leaves a compile a tenth of a core that another thread wants all of.
-const NICER_BY: i32 = 10;
 /// The longest there is. Since Linux 6.12, a waking thread with a shorter slice goes first.
 const SLICE_NANOSECONDS: u64 = 100_000_000;
 
 /// Applies to the calling thread, and to the workers that it starts from now on.
-pub fn give_way() -> io::Result<()> {
-    let nice = rustix::process::nice(NICER_BY)?;
+pub fn give_way(niceness: u8) -> io::Result<()> {
+    let nice = rustix::process::nice(niceness.into())?;
     // SAFETY: the call has no preconditions.
     let policy = unsafe { libc::sched_getscheduler(0) };
     let settings = libc::sched_attr {

@@ -69,25 +69,23 @@ impl<T> Queue<T> {
         if lane.waiting.is_empty() {
             lane.used = lane.used.max(self.clock);
         }
-        let limit = tenant.queue_limit;
         let mut loads = lane.loads();
-        lane.trim_abandoned(&mut loads[Urgency::Abandoned as usize], limit);
-        let load = &mut loads[urgency as usize];
-        load.compiles += 1;
-        load.source_bytes += source_bytes;
-        if load.exceeds(limit) {
-            if !std::mem::replace(&mut lane.is_shedding, true) {
-                warn!(tenant = tenant.name, priority = urgency.name(), "a compile queue is full");
-            }
-            let Load { compiles, source_bytes } = limit;
-            return Err(Error::unavailable(format!(
-                "the {} compile queue is at its limit of {compiles} compiles or {source_bytes} bytes; try again",
-                urgency.name()
-            )));
-        }
+        lane.trim_abandoned(&mut loads[Urgency::Abandoned as usize], tenant.queue_limit);
+        lane.add(&mut loads[urgency as usize], source_bytes, &tenant, urgency)?;
         lane.waiting.push_back(Waiting { demand, source_bytes, work });
         lane.publish(loads);
         Ok(())
+    }
+
+    /// Fails as [`Self::push`] would.
+    pub fn check_room(
+        &mut self,
+        tenant: &Tenant,
+        urgency: Urgency,
+        source_bytes: usize,
+    ) -> Result<(), Error> {
+        let Some(lane) = self.lanes.get_mut(&tenant.name) else { return Ok(()) };
+        lane.add(&mut lane.loads()[urgency as usize], source_bytes, tenant, urgency)
     }
 
     pub fn pop(&mut self) -> Option<(T, Arc<Demand>)> {
@@ -130,6 +128,29 @@ impl<T> Lane<T> {
             is_shedding: false,
             published: [0; 3],
         }
+    }
+
+    /// Adds one compile to `load`, and fails if that is past the tenant's limit.
+    fn add(
+        &mut self,
+        load: &mut Load,
+        source_bytes: usize,
+        tenant: &Tenant,
+        urgency: Urgency,
+    ) -> Result<(), Error> {
+        load.compiles += 1;
+        load.source_bytes += source_bytes;
+        if !load.exceeds(tenant.queue_limit) {
+            return Ok(());
+        }
+        if !std::mem::replace(&mut self.is_shedding, true) {
+            warn!(tenant = tenant.name, priority = urgency.name(), "a compile queue is full");
+        }
+        let Load { compiles, source_bytes } = tenant.queue_limit;
+        Err(Error::unavailable(format!(
+            "the {} compile queue is at its limit of {compiles} compiles or {source_bytes} bytes; try again",
+            urgency.name()
+        )))
     }
 
     /// The oldest of the most urgent.
@@ -231,6 +252,8 @@ mod tests {
             push(queue, ours, 'e', Interactive, 60).err().unwrap().cause,
             Cause::Unavailable
         );
+        assert!(queue.check_room(ours, Urgency::Farm, 1).is_err());
+        assert!(queue.check_room(ours, Urgency::Interactive, 1).is_ok());
         let _other = push(queue, theirs, 'f', Farm, 1).unwrap();
         assert_eq!(drain(queue), "cfab");
     }

@@ -34,7 +34,7 @@ catalogue! {
     describe_gauge CACHE_BYTES = "wavesmith_cache_bytes", "Bytes held, by tier";
     describe_gauge QUEUE_DEPTH = "wavesmith_queue_depth", "Compiles waiting for a worker, by priority";
     describe_histogram QUEUE_WAIT_SECONDS = "wavesmith_queue_wait_seconds", "Time a compile waited for a worker, by priority";
-    describe_gauge WORKERS = "wavesmith_workers", "Compiles that can run at once";
+    describe_gauge WORKERS = "wavesmith_workers", "Compiles that the node is set to run at once, which each back end may use in full";
     describe_gauge WORKERS_BUSY = "wavesmith_workers_busy", "Compiles running";
     describe_counter WORKER_RESTARTS = "wavesmith_worker_restarts_total", "Worker processes replaced, by reason";
     describe_histogram SHARED_SECONDS = "wavesmith_shared_seconds", "Time of a call to the shared store, by operation";

@@ -42,7 +42,12 @@ pub fn start(default_level: &str) -> anyhow::Result<Tracing> {
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
         tracing_opentelemetry::layer().with_tracer(provider.tracer("wavesmith")).with_filter(ours)
     });
-    tracing_subscriber::registry().with(logs).with(traces).init();
+    // An absent layer would still ask for every span, the transport's among them.
+    let logging = tracing_subscriber::registry().with(logs);
+    match traces {
+        Some(traces) => logging.with(traces).init(),
+        None => logging.init(),
+    }
     Ok(Tracing(provider))
 }
 

@@ -17,7 +17,8 @@ async fn a_thousand_identical_requests_compile_once_in_the_fleet() {
     let calls = players.iter().cycle().take(1000).map(|player| player.compile(slow(0)));
     let replies = try_join_all(calls).await.unwrap();
     assert!(replies.iter().all(|reply| elf(reply) == elf(&replies[0])));
-    assert_eq!(farm.compiles(&NODES), 1.0);
+    let proxy_log = std::fs::read_to_string(farm.path("proxy/log")).unwrap();
+    assert_eq!(farm.compiles(&NODES), 1.0, "{proxy_log}");
 
     try_join_all((1..100).map(|number| players[0].compile(small(number)))).await.unwrap();
     assert!(NODES.iter().all(|node| farm.compiles(&[node]) > 5.0), "other shaders spread out");

@@ -22,12 +22,13 @@ async fn until(server: &Server, metric: &str, label: &str, value: f64) {
 
 #[tokio::test]
 async fn under_a_farm_job_hits_go_on_the_excess_is_shed_and_a_draw_is_next() {
-    let server = Server::with_config("workers.count = 1\nlimits.queue_length = 8");
+    let server =
+        Server::with_config("workers = { count = 1, niceness = 12 }\nlimits.queue_length = 8");
     let client = Client::new(server.config()).unwrap();
     client.compile(small(0)).await.unwrap();
     until(&server, "wavesmith_workers_busy", "", 0.0).await;
     let niceness = |pid| rustix::process::getpriority_process(Some(pid)).unwrap();
-    assert_eq!(niceness(server.workers()[0]), (niceness(server.pid()) + 10).min(19));
+    assert_eq!(niceness(server.workers()[0]), (niceness(server.pid()) + 12).min(19));
     let signal_worker = |signal| kill_process(server.workers()[0], signal).unwrap();
     signal_worker(Signal::STOP);
 

@@ -18,7 +18,12 @@ pub fn freeze_workers(server: &Server) -> impl Drop + use<> {
             self.0.iter().for_each(|&pid| _ = kill_process(pid, Signal::CONT));
         }
     }
-    eventually("a worker", || !server.workers().is_empty());
+    // A child that is stopped before its `exec` would stop the thread that starts it too.
+    let has_started = |pid: &rustix::process::Pid| {
+        std::fs::read_link(format!("/proc/{}/exe", pid.as_raw_pid()))
+            .is_ok_and(|program| program.ends_with("wavesmith-llvm-worker"))
+    };
+    eventually("a worker", || server.workers().iter().any(has_started));
     let workers = server.workers();
     workers.iter().for_each(|&pid| kill_process(pid, Signal::STOP).unwrap());
     Frozen(workers)
