@@ -15,7 +15,7 @@ fn load(arguments: &str) -> (String, String) {
 
 #[test]
 fn the_four_scenarios_fill_a_table_and_a_report_that_stands_alone() {
-    let (table, report) = load("--seconds 2 --players 10");
+    let (table, report) = load("--seconds 2 --players 10 --niceness 10");
     for row in ["second start", "patched shader", "interactive miss", "farm job", "known shader"] {
         assert!(table.contains(row) && report.contains(row), "{row}");
     }
@@ -31,6 +31,12 @@ fn the_measurements_run() {
     for figure in ["hits a second", "% of its peak", "times as fast", "times as long"] {
         assert!(table.contains(figure), "{table}");
     }
+}
+
+#[test]
+fn every_request_past_a_limit_is_refused_within_a_memory_cap() {
+    let (table, _) = load("over-limit large-inputs --seconds 1 --largest 10");
+    assert!(table.contains("empty queries") && table.contains("times the time"), "{table}");
 }
 
 #[test]

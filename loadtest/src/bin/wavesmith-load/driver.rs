@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
@@ -141,6 +142,23 @@ impl Driver {
         let (shared, call) = (self.shared.clone(), call.clone());
         let send = move |shader| shared.clone().send(call.of(shader), Instant::now());
         stream::iter(shaders).for_each_concurrent(width, send)
+    }
+
+    /// Runs a farm job on a thread and a connection of its own. It stands for another machine, so
+    /// its hashing must neither hold up the players' requests nor take their turn on a core.
+    pub fn farm_job(
+        &self,
+        class: &'static str,
+        width: usize,
+        shaders: impl Iterator<Item = u64> + Send + 'static,
+    ) -> anyhow::Result<JoinHandle<()>> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let client = runtime.block_on(async { Client::new(self.config.clone()) })?;
+        let job = self.closed_loop(&Call::new(class, &client, Manner::Farm), width, shaders);
+        Ok(std::thread::spawn(move || {
+            let _ = rustix::process::nice(19);
+            runtime.block_on(job);
+        }))
     }
 
     /// Runs a closed loop for `length`, and returns its calls a second.

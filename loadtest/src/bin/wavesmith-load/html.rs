@@ -23,6 +23,8 @@ const COLOURS: [(u8, u8, u8); 6] =
     [(0, 114, 178), (213, 94, 0), (0, 158, 115), (204, 121, 167), (230, 159, 0), (86, 180, 233)];
 const TIME_SLICES: usize = 40;
 const SECONDS: &str = "seconds into the run";
+/// Its points are counts of nines: 1 is p90, 2 is p99.
+const PERCENTILE: &str = "percentile";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Axis {
@@ -98,22 +100,19 @@ fn plots(results: &Results) -> anyhow::Result<String> {
         )
     });
     let origins = [Origin::Memory, Origin::Miss, Origin::Disk, Origin::Shared, Origin::Joined];
-    let origins = origins.map(|origin| {
-        over_time(origin.name(), &|slice| {
-            100.0 * slice.iter().filter(|s| s.origin == Some(origin)).count() as f64
-                / slice.len() as f64
+    let share = |name, is_counted: &dyn Fn(&Sample) -> bool| {
+        over_time(name, &|slice| {
+            100.0 * slice.iter().filter(|s| is_counted(s)).count() as f64 / slice.len() as f64
         })
-    });
+    };
+    let mut origins =
+        origins.map(|origin| share(origin.name(), &|s| s.origin == Some(origin))).to_vec();
+    origins.push(share("refused or failed", &|s| s.origin.is_none()));
     Ok([
         plot("Latency, p50", SECONDS, Axis::Latency, &latency(0.5))?,
         plot("Latency, p99", SECONDS, Axis::Latency, &latency(0.99))?,
-        plot(
-            "Latency by percentile",
-            "nines: 1 is p90, 2 is p99, 3 is p99.9",
-            Axis::Latency,
-            &tails,
-        )?,
-        plot("Hit rate: where answers came from", SECONDS, Axis::Percent, &origins)?,
+        plot("Latency by percentile", PERCENTILE, Axis::Latency, &tails)?,
+        plot("Hit rate: what became of the requests", SECONDS, Axis::Percent, &origins)?,
     ]
     .concat())
 }
@@ -138,11 +137,19 @@ fn plot(title: &str, x_title: &str, axis: Axis, series: &[Series]) -> anyhow::Re
         Axis::Percent => format!("{y}%"),
         Axis::Latency => time(10f64.powf(*y)).replace(".00 ", " ").replace(".0 ", " "),
     };
+    let is_nines = x_title == PERCENTILE;
+    let (right, x_labels) =
+        if is_nines { (right.ceil(), right.ceil() as usize + 1) } else { (right, 11) };
+    let x_label = |x: &f64| match is_nines {
+        true => format!("p{:.*}", (*x as usize).saturating_sub(2), 100.0 - 100.0 * 0.1f64.powf(*x)),
+        false => format!("{}", (x * 100.0).round() / 100.0),
+    };
     let (mut svg, mut legend) = (String::new(), String::new());
     {
         let area = SVGBackend::with_string(&mut svg, (560, 260)).into_drawing_area();
         let mut chart = ChartBuilder::on(&area)
             .margin(10)
+            .margin_right(25)
             .x_label_area_size(40)
             .y_label_area_size(55)
             .build_cartesian_2d(0.0..right, bottom..top)?;
@@ -152,7 +159,8 @@ fn plot(title: &str, x_title: &str, axis: Axis, series: &[Series]) -> anyhow::Re
             .bold_line_style(BLACK.mix(0.1))
             .label_style(("sans-serif", 15))
             .x_desc(x_title)
-            .x_label_formatter(&|x| format!("{}", (x * 100.0).round() / 100.0))
+            .x_labels(x_labels)
+            .x_label_formatter(&x_label)
             .y_labels(if axis == Axis::Latency { (top - bottom) as usize + 1 } else { 6 })
             .y_label_formatter(&label)
             .draw()?;
@@ -164,7 +172,7 @@ fn plot(title: &str, x_title: &str, axis: Axis, series: &[Series]) -> anyhow::Re
                     points.split(|point| place(point).is_none()).filter(|run| !run.is_empty())
                 {
                     let line = LineSeries::new(run.iter().filter_map(place), style);
-                    chart.draw_series(line.point_size(if run.len() == 1 { 2 } else { 0 }))?;
+                    chart.draw_series(line.point_size(if run.len() == 1 { 3 } else { 0 }))?;
                 }
                 if !name.is_empty() {
                     write!(legend, "<span><b style='color:rgb({r},{g},{b})'>━</b> {name}</span> ")?;

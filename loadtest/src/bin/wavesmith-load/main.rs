@@ -3,6 +3,7 @@
 mod bad_clients;
 mod driver;
 mod html;
+mod limits;
 mod node;
 mod overload;
 mod results;
@@ -53,6 +54,12 @@ struct Args {
     /// Where big-disk keeps its caches for another run [default: a temporary folder]
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
+    /// Where large-inputs starts, in kB of IR text. Its archives are twice as large
+    #[arg(long, default_value_t = 1250, value_parser = value_parser!(u64).range(1..=3000))]
+    largest: u64,
+    /// The node's workers.niceness in nightly, by default that of a farm's node
+    #[arg(long, default_value_t = 19)]
+    niceness: u8,
     /// The generator's threads
     #[arg(long, default_value = "1")]
     threads: std::num::NonZeroUsize,
@@ -81,6 +88,10 @@ enum Scenario {
     BigDisk,
     /// Slow readers, idle connections and abandoned streams beside a player
     BadClients,
+    /// Requests past each limit, to a node that may have 1 GiB of memory
+    OverLimit,
+    /// Inputs from the size of the largest real ones to ten times that
+    LargeInputs,
 }
 
 impl Args {
@@ -108,6 +119,8 @@ fn main() -> anyhow::Result<ExitCode> {
             Scenario::WarmScaling => scale::warm,
             Scenario::BigDisk => scale::big_disk,
             Scenario::BadClients => bad_clients::run,
+            Scenario::OverLimit => limits::over_limit,
+            Scenario::LargeInputs => limits::large_inputs,
         };
         let about = scenario.to_possible_value().context("a scenario has no name")?;
         let title = format!("{}: {}", about.get_name(), about.get_help().unwrap_or_default());

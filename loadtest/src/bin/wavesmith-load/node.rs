@@ -23,11 +23,22 @@ pub struct Node {
 impl Node {
     /// Takes the text of its configuration.
     pub fn start(args: &Args, settings: &str) -> anyhow::Result<Self> {
+        Self::through(Command::new(wavesmith_program()?), args, settings)
+    }
+
+    /// The node, and each of its workers, can have no more than `bytes` of writable memory.
+    pub fn with_memory_cap(args: &Args, settings: &str, bytes: u64) -> anyhow::Result<Self> {
+        let mut command = Command::new("prlimit");
+        command.arg(format!("--data={bytes}")).arg(wavesmith_program()?);
+        Self::through(command, args, settings)
+    }
+
+    fn through(mut command: Command, args: &Args, settings: &str) -> anyhow::Result<Self> {
         ensure!(args.server.is_none(), "it starts nodes of its own, so it takes no --server");
         let folder = tempfile::tempdir()?;
         let log = folder.path().join("log");
         fs::write(folder.path().join("node.toml"), settings)?;
-        let process = Command::new(wavesmith_program()?)
+        let process = command
             .args(["serve", "--config", "node.toml"])
             .args(["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"])
             .env_clear()
@@ -58,8 +69,11 @@ impl Node {
 
     /// Without its workers.
     pub fn resident_mib(&self) -> anyhow::Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        Ok(number_after("VmRSS:", &status)? / 1024.0)
+        memory_mib(&self.process, "VmRSS:")
+    }
+
+    pub fn peak_mib(&self) -> anyhow::Result<f64> {
+        peak_mib(&self.process)
     }
 
     pub fn descriptors(&self) -> anyhow::Result<f64> {
@@ -80,6 +94,16 @@ impl Drop for Node {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
+}
+
+/// The most that a running process has had resident.
+pub fn peak_mib(process: &Child) -> anyhow::Result<f64> {
+    memory_mib(process, "VmHWM:")
+}
+
+fn memory_mib(process: &Child, name: &str) -> anyhow::Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id()))?;
+    Ok(number_after(name, &status)? / 1024.0)
 }
 
 fn number_after(name: &str, text: &str) -> anyhow::Result<f64> {

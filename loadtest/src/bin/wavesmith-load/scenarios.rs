@@ -71,7 +71,7 @@ pub fn patch_day(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
 }
 
 pub fn nightly(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
-    let (driver, _node) = connect(args, shaders, "")?;
+    let (driver, _node) = connect(args, shaders, &format!("workers.niceness = {}", args.niceness))?;
     let (client, half) = (driver.warm(0..args.shaders)?, args.length() / 2);
     let hits = |class| {
         let call = Call::new(class, &client, Manner::Player);
@@ -87,12 +87,11 @@ pub fn nightly(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
     calls.sort_by_key(|(due, _)| *due);
     let workers =
         driver.runtime.block_on(client.capabilities())?.limits.unwrap_or_default().workers;
-    let (job, end) =
-        (Call::new("farm job", &driver.client()?, Manner::Farm), Instant::now() + half);
+    let end = Instant::now() + half;
     let work = (2 * NEW..).take_while(move |_| Instant::now() < end);
-    let job = driver.runtime.spawn(driver.closed_loop(&job, 16 * workers as usize, work));
+    let job = driver.farm_job("farm job", 16 * workers as usize, work)?;
     driver.open_loop(calls);
-    driver.runtime.block_on(job)?;
+    anyhow::ensure!(job.join().is_ok(), "the farm job panicked");
 
     let mut results = driver.results();
     let p99 = |class| Times::latencies(results.of(class)).within(0.99);

@@ -88,9 +88,13 @@ impl Module {
     }
 }
 
-/// A pixel shader of 20 to 640 operations. As in a game, most are small.
+/// A shader of 20 to 640 operations. As in a game, most are small.
 fn generate(random: &mut fastrand::Rng) -> String {
-    let length = (20.0 * 32f64.powf(random.f64())) as usize;
+    pixel_shader((20.0 * 32f64.powf(random.f64())) as usize, random)
+}
+
+/// About `length` operations, each on values from shortly before it.
+pub fn pixel_shader(length: usize, random: &mut fastrand::Rng) -> String {
     let mut text = "define amdgpu_ps float @main(float %v0, float %v1) {\n".to_owned();
     for value in 2..=length {
         let operation = ["fadd", "fmul", "fsub"][random.usize(..3)];
