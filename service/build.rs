@@ -1,3 +1,6 @@
+#[path = "../backend/corpus/has_corpus.rs"]
+mod has_corpus;
+
 use std::path::PathBuf;
 
 /// The shared libraries that travel inside `wavesmith`, for `wavesmith run`.
@@ -16,12 +19,7 @@ fn main() {
         println!("cargo::rustc-link-arg-bin={program}=-Wl,-z,max-page-size=0x200000");
     }
 
-    // Lets tests say `#[cfg_attr(not(has_corpus), ignore)]`, and so be reported as skipped.
-    println!("cargo::rustc-check-cfg=cfg(has_corpus)");
-    println!("cargo::rerun-if-env-changed=WAVESMITH_CORPUS");
-    if std::env::var_os("WAVESMITH_CORPUS").is_some_and(|folder| !folder.is_empty()) {
-        println!("cargo::rustc-cfg=has_corpus");
-    }
+    has_corpus::main();
 }
 
 /// Each library is an ordinary dependency, so it shares every compiled crate with the service. It

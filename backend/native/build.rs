@@ -1,5 +1,8 @@
 //! Hashes the compiler's sources, so that a cache never serves one build's code as another's.
 
+#[path = "../corpus/has_corpus.rs"]
+mod has_corpus;
+
 use std::io;
 
 fn main() -> io::Result<()> {
@@ -14,10 +17,6 @@ fn main() -> io::Result<()> {
         }
     }
     println!("cargo::rustc-env=NATIVE_BUILD={}", &hasher.finalize().to_hex()[..32]);
-    println!("cargo::rerun-if-env-changed=WAVESMITH_CORPUS");
-    println!("cargo::rustc-check-cfg=cfg(has_corpus)");
-    if std::env::var_os("WAVESMITH_CORPUS").is_some() {
-        println!("cargo::rustc-cfg=has_corpus");
-    }
+    has_corpus::main();
     Ok(())
 }

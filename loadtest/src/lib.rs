@@ -1,12 +1,13 @@
 //! What the benchmarks and the load generator share: a server to measure, shaders, and statistics.
 
-pub mod corpus;
 mod server;
 
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use wavesmith_client::v1::{CompileRequest, Options};
+use wavesmith_corpus::Module;
 
 pub use server::{Server, wavesmith_program};
 
@@ -16,6 +17,12 @@ pub fn run(command: &mut Command) -> anyhow::Result<Vec<u8>> {
         command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
     ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     Ok(output.stdout)
+}
+
+/// A request for `source`, which is `module` in some form.
+pub fn request(module: &Module, source: Vec<u8>) -> CompileRequest {
+    let options = Some(Options { gpu: module.gpu.clone(), ..Options::default() });
+    CompileRequest { source: source.into(), options, ..CompileRequest::default() }
 }
 
 pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {

@@ -1,8 +1,8 @@
-//! Looks for two of the sequences that gfx11 and gfx12 do not interlock, by searching back from each
-//! instruction along every path.
+//! Looks for the sequences that gfx11 and gfx12 do not interlock, by searching back from each
+//! instruction along every path. `docs/native-compiler.md` has the catalogue.
 //!
-//! - `trans_use`: on gfx11, the vector ALU reads a transcendental's result too soon.
-//! - `sgpr_read`: on gfx12, an ALU reads an SGPR that the scalar ALU wrote after the vector ALU read it.
+//! LLVM and ACO do not quite agree on what ends each hazard. A sequence passes if either of them
+//! takes it to be safe.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
@@ -10,52 +10,21 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use wavesmith_emulator::{Generation, Target};
 
-use crate::listing::{Line, Register, parse};
-
-const TRANSCENDENTALS: [&str; 7] =
-    ["v_rcp_", "v_rsq_", "v_sqrt_", "v_exp_", "v_log_", "v_sin_", "v_cos_"];
-const VECTOR_MEMORY: [&str; 6] = ["buffer_", "tbuffer_", "global_", "flat_", "scratch_", "image_"];
-const NOT_SCALAR_ALU: [&str; 4] = ["s_load_", "s_buffer_", "s_wait", "s_delay"];
-
-impl Line<'_> {
-    fn is_any(&self, prefixes: &[&str]) -> bool {
-        prefixes.iter().any(|prefix| self.name.starts_with(prefix))
-    }
-
-    fn is_scalar_alu(&self) -> bool {
-        self.is_any(&["s_"]) && !self.is_any(&NOT_SCALAR_ALU)
-    }
-
-    fn only_reads(&self) -> bool {
-        self.is_any(&["s_cmp", "s_bitcmp", "v_cmpx"])
-    }
-
-    /// The second result of a carry or of a dual instruction is not a source.
-    fn sources(&self) -> Vec<Register> {
-        let second_half = self
-            .text
-            .split_once(" :: ")
-            .and_then(|halves| Some(crate::listing::registers(halves.1.split(',').next()?)));
-        let carry = self.text.split(',').nth(1).filter(|_| {
-            self.name.starts_with("v_")
-                && ["_co_", "64_", "div_scale"].iter().any(|part| self.name.contains(part))
-        });
-        let mut sources = self.others.clone();
-        for result in second_half
-            .into_iter()
-            .flatten()
-            .chain(carry.into_iter().flat_map(crate::listing::registers))
-        {
-            sources.iter().position(|&source| source == result).map(|at| sources.remove(at));
-        }
-        sources.extend(self.first.iter().filter(|_| self.only_reads()));
-        sources
-    }
-}
+use crate::effects::{Counter, EXEC, Effects, Unit};
+use crate::listing::{Register, parse};
 
 struct Paths<'a> {
-    lines: Vec<Line<'a>>,
+    lines: Vec<Effects<'a>>,
     branches_to: HashMap<u64, Vec<usize>>,
+}
+
+/// How far the search for `partial_forwarding` has come.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Forwarding {
+    Start,
+    /// With the count of vector instructions since that write.
+    PastSecondWrite(u8),
+    PastExecWrite(u8),
 }
 
 impl Paths<'_> {
@@ -64,133 +33,187 @@ impl Paths<'_> {
         &self,
         from: usize,
         start: State,
-        step: impl Fn(&Line<'_>, State) -> ControlFlow<bool, State>,
+        step: impl Fn(&Effects<'_>, State) -> ControlFlow<bool, State>,
     ) -> bool {
-        let (mut pending, mut seen) = (vec![(from, start)], HashSet::new());
-        while let Some((index, state)) = pending.pop() {
-            let before = index.checked_sub(1).filter(|&before| self.lines[before].falls_through());
-            let branches = self.branches_to.get(&self.lines[index].address).into_iter().flatten();
-            for earlier in branches.copied().chain(before) {
-                match step(&self.lines[earlier], state) {
-                    Break(true) => return true,
-                    Continue(state) if seen.insert((earlier, state)) => {
-                        pending.push((earlier, state))
-                    }
-                    _ => {}
+        let (mut forks, mut seen) = (Vec::new(), HashSet::new());
+        let mut next = Some((from, start));
+        loop {
+            let mut earlier = None;
+            if let Some((index, state)) = next {
+                if self.lines[index].is_branch_target && seen.insert((index, state)) {
+                    let branches = &self.branches_to[&self.lines[index].line.address];
+                    forks.extend(branches.iter().map(|&branch| (branch, state)));
                 }
+                let before = index.checked_sub(1).filter(|&at| self.lines[at].falls_through);
+                earlier = before.map(|before| (before, state));
             }
+            let Some((index, state)) = earlier.or_else(|| forks.pop()) else { return false };
+            next = match step(&self.lines[index], state) {
+                Break(true) => return true,
+                Break(false) => None,
+                Continue(state) => Some((index, state)),
+            };
         }
-        false
     }
 
     fn has_trans_use(&self, index: usize, register: Register) -> bool {
         self.any(index, (0, 0), |line, (alu, transcendentals)| {
-            let has_waited = line.text.contains("va_vdst(0)")
-                || line.is_any(&VECTOR_MEMORY)
-                || line.is_any(&["ds_", "exp"]);
-            let is_transcendental = line.is_any(&TRANSCENDENTALS);
-            if has_waited || alu > 5 || transcendentals > 1 {
+            if line.drains_vector_alu() || alu > 5 || transcendentals > 1 {
                 Break(false)
-            } else if is_transcendental && line.first.contains(&register) {
+            } else if line.is_transcendental && line.writes.contains(&register) {
                 Break(true)
             } else {
                 Continue((
-                    alu + u8::from(line.is_any(&["v_"])),
-                    transcendentals + u8::from(is_transcendental),
+                    alu + u8::from(line.unit == Unit::Vector),
+                    transcendentals + u8::from(line.is_transcendental),
                 ))
             }
         })
     }
 
-    fn has_sgpr_read(&self, index: usize, register: Register) -> bool {
-        self.any(index, false, |line, is_written| {
-            if is_written {
-                let reads_pair = line
-                    .sources()
-                    .iter()
-                    .any(|source| (source.0, source.1 / 2) == (b's', register.1 / 2));
-                return if line.is_any(&["v_"]) && reads_pair {
-                    Break(true)
-                } else {
-                    Continue(true)
-                };
-            }
-            let writes = line.first.contains(&register) && !line.only_reads();
-            // Memory instructions wait for the scalar ALU by themselves.
-            let has_waited = line.text.contains("sa_sdst(0)")
-                || line.is_any(&VECTOR_MEMORY)
-                || line.is_any(&["s_load_", "s_buffer_"]);
-            if has_waited || writes && !line.is_scalar_alu() {
+    /// The load's own field says how many vector instructions may still be in flight.
+    fn has_lds_direct_after_alu(&self, index: usize, register: Register) -> bool {
+        self.any(index, self.lines[index].line.word >> 16 & 15, |line, in_flight| match line.unit {
+            _ if in_flight == 0 || line.drains_vector_alu() => Break(false),
+            Unit::Vector if line.touches(register) => Break(true),
+            unit => Continue(in_flight - u32::from(unit == Unit::Vector)),
+        })
+    }
+
+    fn has_lds_direct_after_memory(&self, index: usize, register: Register) -> bool {
+        let step = |line: &Effects<'_>, (): ()| {
+            let is_safe = matches!(line.unit, Unit::Vector | Unit::Export)
+                || line.waits_for(Counter::MemorySources)
+                || line.waits_for_memory;
+            if is_safe {
                 Break(false)
+            } else if matches!(line.unit, Unit::VectorMemory | Unit::Lds) && line.touches(register)
+            {
+                Break(true)
             } else {
-                Continue(writes)
+                Continue(())
+            }
+        };
+        !self.lines[index].waits_for(Counter::MemorySources) && self.any(index, (), step)
+    }
+
+    /// At most four vector instructions come after the second write, and two between the writes.
+    fn has_partial_forwarding(&self, index: usize, first: Register, second: Register) -> bool {
+        use Forwarding::*;
+        self.any(index, (Start, 0), |line, (stage, alu): (Forwarding, u8)| {
+            let writes = |register| line.writes.contains(&register);
+            match (line.unit, stage) {
+                _ if line.drains_vector_alu() => Break(false),
+                (Unit::Scalar, PastSecondWrite(gap)) if EXEC.into_iter().any(writes) => {
+                    Continue((PastExecWrite(gap), alu))
+                }
+                (Unit::Vector, _) if writes(first) => Break(matches!(stage, PastExecWrite(_))),
+                (Unit::Vector, Start) if writes(second) => Continue((PastSecondWrite(0), alu)),
+                (Unit::Vector, Start) if alu < 4 => Continue((Start, alu + 1)),
+                (Unit::Vector, PastSecondWrite(gap @ ..2)) => {
+                    Continue((PastSecondWrite(gap + 1), alu))
+                }
+                (Unit::Vector, PastExecWrite(gap @ ..2)) => Continue((PastExecWrite(gap + 1), alu)),
+                (Unit::Vector, _) => Break(false),
+                _ => Continue((stage, alu)),
             }
         })
+    }
+
+    fn has_mask_write(&self, index: usize, register: Register, writer: Unit) -> bool {
+        let counter = Counter::of_write(register, writer);
+        self.any(index, false, |line, is_written| {
+            let has_waited = match is_written {
+                true => line.line.name == "s_waitcnt_depctr" && line.waits_for(counter),
+                false => {
+                    line.waits_for(counter) || writer == Unit::Vector && line.drains_vector_alu()
+                }
+            };
+            let writes = line.writes.contains(&register);
+            let (is_before_write, is_written) =
+                (is_written, is_written || writes && line.unit == writer);
+            if has_waited || writes && !is_written {
+                Break(false)
+            } else if is_written && line.unit == Unit::Vector && line.reads_sgpr_or_literal() {
+                Break(is_before_write && line.mask.contains(&register))
+            } else {
+                Continue(is_written)
+            }
+        })
+    }
+
+    /// ACO takes a scalar write to have landed ten scalar instructions later.
+    fn has_sgpr_read(&self, index: usize, register: Register, writer: Unit) -> bool {
+        let counter = Counter::of_write(register, writer);
+        let is_in_pair = |read: &Register| (read.0, read.1 / 2) == (b's', register.1 / 2);
+        self.any(index, Some(0), |line, since_write: Option<u8>| {
+            let is_exposed = line.unit == Unit::Vector && line.reads.iter().any(is_in_pair);
+            let Some(age) = since_write else {
+                return if is_exposed { Break(true) } else { Continue(None) };
+            };
+            match line.writes.contains(&register) {
+                _ if line.waits_for(counter) || age >= 10 => Break(false),
+                true if line.unit != writer => Break(false),
+                true if is_exposed => Break(true),
+                true => Continue(None),
+                false => Continue(Some(age + u8::from([line.unit, writer] == [Unit::Scalar; 2]))),
+            }
+        })
+    }
+
+    fn hazard(&self, index: usize, target: Target) -> Option<&'static str> {
+        let line = &self.lines[index];
+        let reads = |bank| line.reads.iter().copied().filter(move |read| read.0 == bank);
+        let (is_vector, is_gfx11) =
+            (line.unit == Unit::Vector, target.generation == Generation::Gfx11);
+        let writers: &[Unit] = match line.unit {
+            Unit::Scalar => &[Unit::Scalar],
+            Unit::Vector => &[Unit::Scalar, Unit::Vector],
+            _ => &[],
+        };
+        let after_write = |search: fn(&Self, usize, Register, Unit) -> bool| {
+            reads(b's').any(|read| writers.iter().any(|&writer| search(self, index, read, writer)))
+        };
+        let overwrites = |&register: &Register| {
+            self.has_lds_direct_after_alu(index, register)
+                || self.has_lds_direct_after_memory(index, register)
+        };
+        let mixes = |a| reads(b'v').any(|b| a != b && self.has_partial_forwarding(index, a, b));
+        if line.unit == Unit::Parameter && line.writes.iter().any(overwrites) {
+            Some("lds_direct")
+        } else if !is_gfx11 {
+            after_write(Self::has_sgpr_read).then_some("sgpr_read")
+        } else if is_vector && reads(b'v').any(|read| self.has_trans_use(index, read)) {
+            Some("trans_use")
+        } else if target.wave_size == 32 {
+            None
+        } else if is_vector && reads(b'v').any(mixes) {
+            Some("partial_forwarding")
+        } else {
+            after_write(Self::has_mask_write).then_some("mask_write")
+        }
     }
 }
 
 /// `disassembly` is the output of `llvm-objdump -d`.
 pub fn check(disassembly: &str, target: Target) -> Result<(), String> {
-    let mut paths = Paths {
-        lines: disassembly.lines().filter_map(parse).collect(),
-        branches_to: HashMap::new(),
-    };
-    for (index, line) in paths.lines.iter().enumerate() {
-        line.destination()
-            .into_iter()
-            .for_each(|address| paths.branches_to.entry(address).or_default().push(index));
+    if target.generation < Generation::Gfx11 {
+        return Ok(());
     }
-    for (index, line) in paths
-        .lines
-        .iter()
-        .enumerate()
-        .filter(|(_, line)| line.is_any(&["v_"]) || line.is_scalar_alu())
-    {
-        for source in line.sources() {
-            let hazard = match (target.generation, source.0) {
-                (Generation::Gfx11, b'v') if paths.has_trans_use(index, source) => "trans_use",
-                (Generation::Gfx12, b's') if paths.has_sgpr_read(index, source) => "sgpr_read",
-                _ => continue,
-            };
-            return Err(format!("`{}` at {:#x} has the hazard {hazard}", line.text, line.address));
+    let lines = disassembly.lines().filter_map(parse).map(|line| Effects::of(line, target));
+    let mut paths = Paths { lines: lines.collect(), branches_to: HashMap::new() };
+    for (index, effects) in paths.lines.iter().enumerate() {
+        if let Some(address) = effects.line.destination() {
+            paths.branches_to.entry(address).or_default().push(index);
         }
     }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use wavesmith_emulator::llvm;
-
-    use super::*;
-
-    #[test]
-    fn llvm_passes_and_fails_without_its_cures() {
-        let root = "define amdgpu_ps float @main(float %x) {
-            %root = call float @llvm.amdgcn.sqrt.f32(float %x)
-            %sum = fadd float %root, %x
-            ret float %sum
-        }";
-        let counting_loop = "define amdgpu_ps float @main(float %x, i32 inreg %count) {
-            br label %loop
-        loop:
-            %left = phi i32 [%count, %0], [%fewer, %loop]
-            %product = phi float [%x, %0], [%next, %loop]
-            %factor = bitcast i32 %left to float
-            %next = fmul float %product, %factor
-            %fewer = sub i32 %left, 1
-            %done = icmp eq i32 %fewer, 0
-            br i1 %done, label %exit, label %loop
-        exit:
-            ret float %next
-        }";
-        for (gpu, ir, hazard) in
-            [("gfx1100", root, "trans_use"), ("gfx1201", counting_loop, "sgpr_read")]
-        {
-            let target = Target::find(gpu, 32).unwrap();
-            let text = llvm::disassemble(target, &llvm::llc(target, ir, "obj").unwrap()).unwrap();
-            check(&text, target).unwrap();
-            assert!(check(&text.replace("(0)", "(1)"), target).unwrap_err().ends_with(hazard));
-        }
+    for effects in &mut paths.lines {
+        effects.is_branch_target = paths.branches_to.contains_key(&effects.line.address);
     }
+    (0..paths.lines.len()).try_for_each(|index| {
+        let line = &paths.lines[index].line;
+        paths.hazard(index, target).map_or(Ok(()), |hazard| {
+            Err(format!("`{}` at {:#x} has the hazard {hazard}", line.text, line.address))
+        })
+    })
 }

@@ -7,6 +7,8 @@ pub struct Line<'a> {
     pub text: &'a str,
     pub name: &'a str,
     pub address: u64,
+    /// The first word of its encoding.
+    pub word: u32,
     /// The registers in the first operand, and in the others.
     pub first: Vec<Register>,
     pub others: Vec<Register>,
@@ -35,8 +37,10 @@ pub fn parse(line: &str) -> Option<Line<'_>> {
     let text = text.trim();
     let (name, operands) = text.split_once(' ').unwrap_or((text, ""));
     let (first, others) = operands.split_once(',').unwrap_or((operands, ""));
-    let address = u64::from_str_radix(comment.split(':').next()?.trim(), 16).ok()?;
-    Some(Line { text, name, address, first: registers(first), others: registers(others) })
+    let (address, words) = comment.split_once(':')?;
+    let address = u64::from_str_radix(address.trim(), 16).ok()?;
+    let word = u32::from_str_radix(words.split_whitespace().next()?, 16).ok()?;
+    Some(Line { text, name, address, word, first: registers(first), others: registers(others) })
 }
 
 pub fn number(text: &str) -> Option<u32> {
@@ -47,11 +51,10 @@ impl Line<'_> {
     /// The address that a branch goes to.
     pub fn destination(&self) -> Option<u64> {
         let is_branch = self.name == "s_branch" || self.name.starts_with("s_cbranch");
-        let words = number(self.text.rsplit(' ').next().filter(|_| is_branch)?)? as i16;
-        Some(self.address.wrapping_add_signed(4 + 4 * i64::from(words)))
+        is_branch.then(|| self.address.wrapping_add_signed(4 + 4 * i64::from(self.word as i16)))
     }
 
     pub fn falls_through(&self) -> bool {
-        !matches!(self.name, "s_branch" | "s_endpgm")
+        !matches!(self.name, "s_branch" | "s_endpgm" | "s_setpc_b64")
     }
 }

@@ -3,20 +3,41 @@
 //! A fact is a register, a counter, and the least number of accesses that must finish after the one
 //! that holds the register. A wait for `n` ends the facts whose number is `n` or more. An access that
 //! keeps no order has no number, and only a wait for zero ends it. Paths join by the smaller number.
+//!
+//! A fact also has its lanes, for two things that ACO counts on. A load in no lane holds nothing.
+//! And before gfx11 a load holds only its own lanes, so the other arm of a branch may use the rest.
 
 use std::collections::{BTreeMap, HashMap};
 
 use wavesmith_emulator::{Generation, Target};
 
 use crate::listing::{Line, Register, number, parse};
+use crate::masks::{Lanes, Masks};
 
-/// By register, counter, and whether the access only reads the register.
-type Facts = BTreeMap<(Register, &'static str, bool), Option<u32>>;
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Hold {
+    register: Register,
+    counter: &'static str,
+    /// The access only reads the register.
+    is_source: bool,
+    /// Where lanes count, the address of the access.
+    access: Option<u64>,
+    /// It is a VGPR, or some lane was surely active.
+    needs_a_lane: bool,
+}
 
+#[derive(Clone, Default, PartialEq)]
+struct Facts {
+    holds: BTreeMap<Hold, (Option<u32>, Lanes)>,
+    /// Present where lanes count.
+    masks: Option<Masks>,
+}
+
+const ACROSS_LANES: [&str; 6] = ["dpp", "readlane", "writelane", "permlane", "swizzle", "permute"];
 const LARGEST_COUNT: u32 = 63;
 
 impl Line<'_> {
-    fn waits(&self) -> Vec<(&str, u32)> {
+    pub(crate) fn waits(&self) -> Vec<(&str, u32)> {
         let last = self.text.rsplit([' ', ':']).next().and_then(number);
         if let Some(counters) = self.name.strip_prefix("s_wait_") {
             let fields = counters.rsplit('_').zip([0, 8]);
@@ -49,11 +70,13 @@ impl Line<'_> {
         match name.split('_').next().unwrap_or_default() {
             _ if name.contains("param_load") => (vec!["expcnt"], true, true),
             "exp" | "export" => (vec!["expcnt"], false, false),
-            "s" if has(&["_load_"]) => (vec![pick("lgkmcnt", "kmcnt")], false, true),
+            "s" if has(&["_load_", "_mem", "sendmsg_rtn"]) => {
+                (vec![pick("lgkmcnt", "kmcnt")], false, true)
+            }
             "ds" => (
                 vec![pick("lgkmcnt", "dscnt")],
                 !self.text.ends_with(" gds"),
-                has(&["read", "load", "rtn", "swizzle", "permute"]),
+                has(&["read", "load", "rtn", "swizzle", "permute", "ordered"]),
             ),
             "flat" if is_load => {
                 (vec![pick("vmcnt", "loadcnt"), pick("lgkmcnt", "dscnt")], false, true)
@@ -68,12 +91,12 @@ impl Line<'_> {
         }
     }
 
-    fn apply(&self, facts: &mut Facts, target: Target) -> Result<(), String> {
+    fn apply(&self, Facts { holds, masks }: &mut Facts, target: Target) -> Result<(), String> {
         for (counter, count) in self.waits() {
-            facts.retain(|key, later| key.1 != counter || later.unwrap_or(0) < count);
+            holds.retain(|hold, (later, _)| hold.counter != counter || later.unwrap_or(0) < count);
         }
         let (counters, is_ordered, writes_first) = self.access(target);
-        for (&(register, counter, is_source), later) in facts.iter() {
+        for (&Hold { register, counter, is_source, .. }, (later, lanes)) in holds.iter() {
             let overwrites_in_order = is_ordered
                 && writes_first
                 && later.is_some()
@@ -86,7 +109,13 @@ impl Line<'_> {
                         || self.first.contains(&register) && !overwrites_in_order
                 }
             };
-            if is_touched {
+            let is_in_other_lanes = || {
+                register.0 == b'v'
+                    && target.generation < Generation::Gfx11
+                    && lanes.are_inactive()
+                    && !ACROSS_LANES.iter().any(|word| self.name.contains(word))
+            };
+            if is_touched && !is_in_other_lanes() {
                 let (bank, number) = (char::from(register.0), register.1);
                 return Err(format!(
                     "`{}` at {:#x} touches {bank}{number} without a wait for {counter}",
@@ -94,62 +123,106 @@ impl Line<'_> {
                 ));
             }
         }
+        let (access, lanes) = masks.as_ref().map(|masks| (self.address, masks.active())).unzip();
+        let has_lane = masks.as_ref().is_some_and(|masks| masks.has_active_lane);
         for counter in counters {
-            for (_, later) in facts.iter_mut().filter(|(key, _)| is_ordered && key.1 == counter) {
+            for (_, (later, _)) in
+                holds.iter_mut().filter(|(hold, _)| is_ordered && hold.counter == counter)
+            {
                 *later = later.map(|later| (later + 1).min(LARGEST_COUNT));
             }
             // This counter holds seven, so an eighth access starts only once the first has finished.
-            facts.retain(|key, later| key.1 != "expcnt" || later.unwrap_or(0) < 7);
-            if writes_first {
-                facts.extend(
-                    self.first
-                        .iter()
-                        .map(|&register| ((register, counter, false), is_ordered.then_some(0))),
-                );
-            } else if counter == "expcnt" {
-                facts.extend(
-                    self.first
-                        .iter()
-                        .chain(&self.others)
-                        .map(|&register| ((register, counter, true), None)),
-                );
+            holds.retain(|hold, (later, _)| hold.counter != "expcnt" || later.unwrap_or(0) < 7);
+            let is_source = !writes_first && counter == "expcnt";
+            let held = self.first.iter().filter(|_| writes_first || is_source);
+            for &register in held.chain(self.others.iter().filter(|_| is_source)) {
+                let (later, lanes) =
+                    ((is_ordered && !is_source).then_some(0), lanes.unwrap_or_default());
+                let fact = holds
+                    .entry(Hold {
+                        register,
+                        counter,
+                        is_source,
+                        access,
+                        needs_a_lane: has_lane || register.0 == b'v',
+                    })
+                    .or_insert((later, lanes));
+                *fact = (later, lanes.or(fact.1));
             }
         }
+        if let Some(masks) = masks {
+            let mut lanes: Vec<_> = holds.values_mut().map(|fact| &mut fact.1).collect();
+            masks.step(self, target.wave_size, &mut lanes);
+        }
         Ok(())
+    }
+}
+
+impl Facts {
+    fn with_no_lane_active(&self) -> Self {
+        let mut facts = self.clone();
+        if facts.masks.is_some() {
+            facts.holds.retain(|hold, (_, lanes)| {
+                lanes.leave_exec();
+                !(lanes.are_none() && hold.needs_a_lane)
+            });
+        }
+        facts
+    }
+
+    /// Says whether they got weaker.
+    fn join(&mut self, other: &Self) -> bool {
+        let before = self.clone();
+        for (&hold, &(later, lanes)) in &other.holds {
+            let own = self.holds.entry(hold).or_insert((later, lanes));
+            *own = (own.0.min(later), own.1.or(lanes));
+        }
+        if let (Some(own), Some(other)) = (&mut self.masks, &other.masks) {
+            own.join(other);
+        }
+        *self != before
     }
 }
 
 /// `disassembly` is the output of `llvm-objdump -d`.
 pub fn check(disassembly: &str, target: Target) -> Result<(), String> {
     let lines: Vec<_> = disassembly.lines().filter_map(parse).collect();
+    // Following lanes is slow, and can only excuse.
+    follow(&lines, target, None).or_else(|_| follow(&lines, target, Some(Masks::default())))
+}
+
+fn follow(lines: &[Line<'_>], target: Target, masks: Option<Masks>) -> Result<(), String> {
+    let start = Facts { masks, ..Facts::default() };
     let mut at_address = HashMap::<u64, Facts>::new();
     let mut must_repeat = true;
     while std::mem::take(&mut must_repeat) {
-        let mut facts = Facts::new();
-        for line in &lines {
-            at_address
-                .get(&line.address)
-                .into_iter()
-                .for_each(|arriving| _ = join(&mut facts, arriving));
-            line.apply(&mut facts, target)?;
+        let mut running = Some(start.clone());
+        for line in lines {
+            let arriving = at_address.get(&line.address);
+            // Code that nothing leads to is another entry point, or the start of a loop.
+            let facts = running.get_or_insert_with(|| arriving.unwrap_or(&start).clone());
+            arriving.into_iter().for_each(|arriving| _ = facts.join(arriving));
+            line.apply(facts, target)?;
             if let Some(destination) = line.destination() {
-                let is_news = join(at_address.entry(destination).or_default(), &facts);
+                let taken = match line.name {
+                    "s_cbranch_execz" => facts.with_no_lane_active(),
+                    _ => facts.clone(),
+                };
+                let is_news =
+                    at_address.get_mut(&destination).is_none_or(|known| known.join(&taken));
+                at_address.entry(destination).or_insert(taken);
                 must_repeat |= is_news && destination <= line.address;
             }
-            if !line.falls_through() {
-                facts.clear();
+            if line.name == "s_cbranch_execnz" {
+                *facts = facts.with_no_lane_active();
+            } else if let ("s_cbranch_execz", Some(masks)) = (line.name, &mut facts.masks) {
+                masks.has_active_lane = true;
+            } else if !line.falls_through() {
+                running = None;
             }
         }
     }
     Ok(())
-}
-
-/// Says whether `facts` got weaker.
-fn join(facts: &mut Facts, other: &Facts) -> bool {
-    let weaker: Vec<_> =
-        other.iter().filter(|(key, later)| facts.get(key).is_none_or(|own| *later < own)).collect();
-    facts.extend(weaker.iter().copied());
-    !weaker.is_empty()
 }
 
 #[cfg(test)]

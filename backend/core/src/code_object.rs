@@ -49,6 +49,23 @@ pub enum StageKind {
     Kernel,
 }
 
+impl StageKind {
+    /// By LLVM's numbers. `None` means a function that only other code can call.
+    pub fn of_calling_convention(number: u64) -> Option<Self> {
+        Some(match number {
+            87 => Self::Vs,
+            88 => Self::Gs,
+            89 => Self::Ps,
+            90 => Self::Cs,
+            76 | 91 => Self::Kernel,
+            93 => Self::Hs,
+            95 => Self::Ls,
+            96 => Self::Es,
+            _ => return None,
+        })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
     pub kind: StageKind,

@@ -10,7 +10,7 @@ use crate::budget::Budget;
 use crate::machine::{self, Code, Encoded, register};
 use crate::object::{Object, launch};
 use crate::passes::{Link, Round};
-use crate::regalloc::{Allocator, Limits};
+use crate::regalloc::{self, Allocator, Limits};
 use crate::stage_cache::{Compiled, StageCache};
 use crate::target::Target;
 use crate::{Result, Settings, bitcode, finish, ir, passes, select, spirv, translate};
@@ -102,6 +102,21 @@ impl Context {
     }
 }
 
+/// Compiles a shader that no front end built.
+pub fn compile_shader(
+    shader: ir::Shader,
+    target: &Target,
+    settings: &Settings,
+) -> Result<CodeObject> {
+    let (mut back_end, mut object) = (BackEnd::default(), Object::default());
+    back_end.builder.shader = shader;
+    let budget = &Budget::new(settings.max_steps);
+    let stage = back_end
+        .compile(target, &mut Session { settings, budget, dumps: Dumps(None), stages: None })?;
+    object.add(stage, &back_end.encoded, &[], target);
+    object.finish(target.gpu, Vec::new(), !back_end.builder.shader.interface.results.is_empty())
+}
+
 impl BackEnd {
     pub fn prune(&mut self) {
         passes::prune(&mut self.builder.shader, &mut self.uses);
@@ -165,7 +180,7 @@ impl BackEnd {
             passes::schedule(shader, uniformity, target);
         }
         dumps.add("optimisation", shader);
-        if cfg!(debug_assertions) {
+        if settings.check {
             ir::verify(shader).map_err(Error::internal)?;
         }
 
@@ -180,15 +195,23 @@ impl BackEnd {
             let selected = select::select(shader, (uses, uniformity), target, may_spill, code)?;
             dumps.add("selection", code);
             let scratch = (selected.scratch, interface.private_size);
-            match allocator.allocate(code, (target, &limits), scratch, budget)? {
-                Some(allocation) => break (selected, allocation),
-                None => may_spill = true,
+            let unallocated = settings.check.then(|| code.clone());
+            if let Some(allocation) =
+                allocator.allocate(code, (target, &limits), scratch, budget)?
+            {
+                if let Some(before) = unallocated {
+                    regalloc::check(&before, code).map_err(Error::internal)?;
+                }
+                break (selected, allocation);
             }
+            may_spill = true;
         };
 
         finish::tidy(code);
         finish::insert_waits(code, target, budget)?;
         finish::avoid_hazards(code, target, budget)?;
+        finish::yield_after_exports(code, target);
+        finish::relay_long_branches(code);
         dumps.add("allocation, waits and hazards", code);
         machine::encode(code, target, encoded)?;
         Ok(launch::describe(interface, &selected.inputs, &allocation, target))

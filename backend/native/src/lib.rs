@@ -11,6 +11,7 @@ mod budget;
 mod compile;
 mod finish;
 mod ir;
+pub mod ir_text;
 mod machine;
 mod object;
 mod passes;
@@ -39,7 +40,7 @@ fn lacks(feature: impl std::fmt::Display) -> Error {
     Error::unsupported(format!("the native compiler lacks {feature}"))
 }
 
-/// All but `max_steps` change the code, and are for tests and for hunting faults.
+/// All but `max_steps` are for tests and for hunting faults.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// The work after which a compile fails as too large.
@@ -48,11 +49,19 @@ pub struct Settings {
     pub optimize: bool,
     pub max_sgprs: u32,
     pub max_vgprs: u32,
+    /// Whether to verify the optimised IR and to check the register allocation.
+    pub check: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_steps: 400_000_000, optimize: true, max_sgprs: u32::MAX, max_vgprs: u32::MAX }
+        Self {
+            max_steps: 400_000_000,
+            optimize: true,
+            max_sgprs: u32::MAX,
+            max_vgprs: u32::MAX,
+            check: cfg!(debug_assertions),
+        }
     }
 }
 

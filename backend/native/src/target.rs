@@ -27,6 +27,8 @@ pub struct Facts {
     pub has_scalar_floats: bool,
     pub has_memory_float_add: bool,
     pub has_compressed_exports: bool,
+    /// The shader's cycle counter has two halves of 32 bits.
+    pub has_wide_cycle_counter: bool,
     /// Each kind of memory has its own counter and wait instruction.
     pub split_counters: bool,
     /// Cache policies name a scope, and so do invalidations.
@@ -103,6 +105,7 @@ const GFX10_3: Facts = Facts {
     has_scalar_floats: false,
     has_memory_float_add: false,
     has_compressed_exports: true,
+    has_wide_cycle_counter: false,
     split_counters: false,
     scoped_caches: false,
     lds_swap_value_first: false,
@@ -167,6 +170,7 @@ const GFX12: Facts = Facts {
     ids_in_trap_registers: true,
     has_gds: false,
     has_scalar_floats: true,
+    has_wide_cycle_counter: true,
     split_counters: true,
     scoped_caches: true,
     constant_buffer_offsets: false,

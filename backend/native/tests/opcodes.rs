@@ -52,10 +52,14 @@ fn probes(format: &str, generation: usize, op: u32) -> Vec<Vec<u32>> {
         ("Valu", _) if (0x180..0x200).contains(&op) => vec![vec![0x7e00_0100 | (op - 0x180) << 9]],
         ("Valu", _) => [0, 0x100].map(|source| vec![0xd400_0000 | op << 16, source]).into(),
         ("Vop3p", _) => below(128, vec![vec![0xcc00_4000 | op << 16, 0x1800_0000]]),
+        // The forms for halves are in VOP3.
+        ("Vintrp", 0) if op >= 0x300 => vec![vec![0xd400_0000 | op << 16, 0x0002_0000]],
         ("Vintrp", 0) => below(3, vec![vec![0xc800_0000 | op << 16]]),
         ("Vinterp", 1..) => below(8, vec![vec![0xcd00_0000 | op << 16, 0x0402_0100]]),
         ("LdsDirect", 1..) => below(2, vec![vec![0xce00_0000 | op << 20]]),
-        ("Ds", _) => below(256, vec![vec![0xd800_0000 | op << 18, 0]]),
+        ("Ds", _) => {
+            below(256, [0, 1 << 17].map(|gds| vec![0xd800_0000 | op << 18 | gds, 0]).into())
+        }
         ("Buffer", 2) => below(256, vec![vec![0xc400_0000 | op << 14, 1 << 23, 0]]),
         ("Buffer", _) => below(256, vec![vec![0xe000_0000 | op << 18, 0]]),
         ("TypedBuffer", 0) => below(16, vec![vec![0xe808_0000 | (op & 7) << 16, op >> 3 << 21]]),

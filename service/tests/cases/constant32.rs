@@ -1,7 +1,7 @@
 //! Loads through 32-bit constant pointers, however the pointer came about.
 
 use wavesmith_client::Cause;
-use wavesmith_client::v1::CompileRequest;
+use wavesmith_client::v1::{Backend, CompileRequest};
 use wavesmith_emulator::World;
 
 use crate::driver::{Case, Shader, Verdict, shader_variants};
@@ -140,15 +140,26 @@ pub fn const32_uniform_table(case: &Case) {
     });
 }
 
+/// The native compiler cannot keep a table behind a 32-bit pointer, and names the table.
+fn assert_right_or_named(case: &Case, table: &str, judge: impl Fn(&Shader) -> Verdict) {
+    for variant in shader_variants() {
+        match variant.backend {
+            Backend::Native => case.assert_refused(variant, |_| {}, Cause::Unsupported, table),
+            _ => case.shader(variant).assert_right(&judge),
+        }
+    }
+}
+
 pub fn const32_global(case: &Case) {
     let judge = |shader: &Shader| {
+        shader.assert_has("s_load", "");
         (0..6).try_for_each(|index| {
             let mut world = world_with_output(1);
             shader.dispatch(&mut world, &[OUT_SGPRS[0], OUT_SGPRS[1], index])?;
             expect_at(&world, OUT, [[3, 5, 7, 11][index as usize % 4]])
         })
     };
-    case.assert_right(judge, |shader| shader.assert_has("s_load", ""));
+    assert_right_or_named(case, "`primes`", judge);
 }
 
 /// A judge for a shader of `(out, lane)`.
@@ -163,10 +174,10 @@ fn read_own_tables(expected: fn(u32) -> u32) -> impl Fn(&Shader) -> Verdict {
 pub fn const32_global_select(case: &Case) {
     let expected =
         |lane| [[8, 27, 64, 125], [1, 4, 9, 16]][lane as usize % 2][lane as usize / 2 % 4];
-    case.assert_right(read_own_tables(expected), any_form);
+    assert_right_or_named(case, "`squares`", read_own_tables(expected));
 }
 
 pub fn const32_global_phi(case: &Case) {
     let expected = |lane| [3, 7, 19, 31, 47].into_iter().find(|&limit| limit > lane).unwrap_or(53);
-    case.assert_right(read_own_tables(expected), any_form);
+    assert_right_or_named(case, "`limits`", read_own_tables(expected));
 }

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use wavesmith_client::v1::relocation::Target as RelocationTarget;
-use wavesmith_client::v1::{Abi, CodeObject, CompileRequest, StageKind};
+use wavesmith_client::v1::{Abi, Backend, CodeObject, CompileRequest, StageKind};
 use wavesmith_client::{Cause, blocking};
 use wavesmith_core::elf::Elf;
 use wavesmith_emulator::{
@@ -35,10 +35,15 @@ pub type Verdict = Result<(), Wrong>;
 pub struct Variant {
     pub target: Target,
     pub abi: Abi,
+    pub backend: Backend,
 }
 
+/// The native compiler has Mesa's ABI only, from gfx10.3 on.
 pub fn variants(abis: &[Abi]) -> impl Iterator<Item = Variant> {
-    abis.iter().flat_map(|&abi| Target::ALL.map(|target| Variant { target, abi }))
+    let on = |abi, backend| Target::ALL.map(|target| Variant { target, abi, backend });
+    let native = on(Abi::Mesa, Backend::Native).into_iter();
+    let native = native.filter(|variant| variant.target.generation >= Generation::Gfx10);
+    abis.iter().flat_map(move |&abi| on(abi, Backend::Llvm)).chain(native)
 }
 
 /// HSA takes only kernels.
@@ -74,13 +79,16 @@ impl Case {
         let options = request.options.get_or_insert_default();
         options.wave_size = variant.target.wave_size as u32;
         options.listing = variant.target.generation == Generation::Gfx6;
+        request.set_backend(variant.backend);
         edit(&mut request);
         request
     }
 
     pub fn compile(&self, variant: Variant, edit: impl FnOnce(&mut CompileRequest)) -> CodeObject {
         let reply = self.client.compile(self.request(variant, edit));
-        reply.unwrap_or_else(|error| panic!("{variant:?} is refused: {error}")).code.unwrap()
+        let reply = reply.unwrap_or_else(|error| panic!("{variant:?} is refused: {error}"));
+        assert_eq!(reply.backend(), variant.backend);
+        reply.code.unwrap()
     }
 
     #[track_caller]
@@ -111,7 +119,7 @@ impl Case {
 
     /// Plain `llc` compiles it without complaint for every GPU, and the judge rejects that code.
     pub fn assert_llc_is_wrong(&self, judge: impl Fn(&Shader) -> Verdict) {
-        for variant in variants(&[Abi::Mesa]) {
+        for variant in variants(&[Abi::Mesa]).filter(|variant| variant.backend == Backend::Llvm) {
             let (program, launch) = llvm::compile(variant.target, &self.source, 0).unwrap();
             let shader =
                 Shader { variant, code: CodeObject::default(), image: Vec::new(), program, launch };
@@ -234,7 +242,13 @@ impl Shader {
 
 impl std::fmt::Display for Shader {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        writeln!(formatter, "{} for {:?}:", self.target(), self.variant.abi)?;
+        writeln!(
+            formatter,
+            "{} for {:?} by {:?}:",
+            self.target(),
+            self.variant.abi,
+            self.variant.backend
+        )?;
         self.program.lines().try_for_each(|line| writeln!(formatter, "    {line}"))
     }
 }

@@ -1,5 +1,5 @@
 //! Runs every shader in `examples/cases` in the emulator: compiled by a real server, launched from
-//! its reply, on each GPU, wave size and ABI.
+//! its reply, on each GPU, wave size, ABI and back end.
 //!
 //! A case's header says what is right. Its test has the file's name.
 

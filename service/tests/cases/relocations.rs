@@ -2,7 +2,7 @@
 
 use wavesmith_client::Cause;
 use wavesmith_client::v1::{
-    Abi, Binding, DescriptorKind, DescriptorSet, Layout, PushConstants, RelocationKind,
+    Abi, Backend, Binding, DescriptorKind, DescriptorSet, Layout, PushConstants, RelocationKind,
 };
 use wavesmith_emulator::World;
 
@@ -127,6 +127,8 @@ pub fn reloc_lds_block(case: &Case) {
         expect_at(&world, OUT, (0..64).map(|lane| 1001 * (63 - lane)))
     };
     case.assert_right(judge, |shader| {
-        assert_eq!(shader.code.relocations.is_empty(), shader.variant.abi == Abi::Pal, "{shader}");
+        // With Mesa's ABI, LLVM leaves the second block to the driver. The native compiler places it.
+        let is_placed = shader.variant.abi == Abi::Pal || shader.variant.backend == Backend::Native;
+        assert_eq!(shader.code.relocations.is_empty(), is_placed, "{shader}");
     });
 }

@@ -1,7 +1,5 @@
 //! Debian's unmodified RADV, creating the corpus's pipelines through the Mesa shim.
 
-use std::path::PathBuf;
-
 use rustix::process::{Signal, kill_process};
 use serde_json::Value;
 
@@ -14,19 +12,33 @@ const ON_LLVM_15: &str = "bookworm-backports";
 const GOOD_REPLIES: usize = 6;
 
 struct Replay {
-    /// One for each pipeline, all of them created.
+    /// One for each pipeline.
     pipelines: Vec<Value>,
     summary: String,
 }
 
-/// With no server, the driver runs alone.
+/// Every pipeline must be created.
 fn replay(
     server: Option<&str>,
     settings: &[(&str, &str)],
     archives: &[&str],
     flags: &[&str],
 ) -> Replay {
-    let corpus = PathBuf::from(std::env::var_os("WAVESMITH_CORPUS").unwrap());
+    let replay = try_replay(server, settings, archives, flags);
+    for pipeline in &replay.pipelines {
+        assert_eq!(pipeline["status"], "ok", "{pipeline}\n{}", replay.summary);
+    }
+    replay
+}
+
+/// With no server, the driver runs alone.
+fn try_replay(
+    server: Option<&str>,
+    settings: &[(&str, &str)],
+    archives: &[&str],
+    flags: &[&str],
+) -> Replay {
+    let corpus = wavesmith_corpus::folder();
     let replayer = corpus.join("../tools/radv-bench");
     let mut command = std::process::Command::new(&replayer);
     if let Some(server) = server {
@@ -43,9 +55,6 @@ fn replay(
     let pipelines: Vec<_> =
         rows.map(Result::unwrap).filter(|row| row["hash"].is_string()).collect();
     assert!(!pipelines.is_empty());
-    for pipeline in &pipelines {
-        assert_eq!(pipeline["status"], "ok", "{pipeline}\n{summary}");
-    }
     Replay { pipelines, summary }
 }
 
@@ -94,6 +103,59 @@ fn navi31_compiles_through_the_service() {
 #[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
 fn a_driver_on_llvm_15_compiles_through_the_service() {
     the_service_compiles_every_shader("navi21", "gfx1030", ON_LLVM_15);
+}
+
+/// With `WAVESMITH_CORPUS_ALL` set it takes every pipeline of every archive.
+fn the_native_compiler_gives_the_same_pipelines(family: &str) {
+    let mut archives = ["vkcube", "vkd3d-demos", "mpv", "piglit-zink"].map(String::from).to_vec();
+    let mut flags = vec!["--family", family, "--suite", ON_LLVM_19, "--repeat", "1"];
+    if std::env::var_os("WAVESMITH_CORPUS_ALL").is_some() {
+        let files = std::fs::read_dir(wavesmith_corpus::folder().join("foz")).unwrap();
+        let stem = |file: std::fs::DirEntry| Some(file.path().file_stem()?.to_str()?.to_owned());
+        archives = files.filter_map(|file| stem(file.unwrap())).collect();
+    } else {
+        flags.extend(["--limit", "3"]);
+    }
+    let (server, archives) =
+        (Server::start(), archives.iter().map(String::as_str).collect::<Vec<_>>());
+    let fastest =
+        try_replay(Some(&server.unix), &[("WAVESMITH_BACKEND", "fastest")], &archives, &flags);
+    let alone = try_replay(None, &[], &archives, &flags);
+    let native = server.metric("wavesmith_compile_seconds_count", "native");
+    let fallbacks = server.metric("wavesmith_fallbacks_total", "");
+    let created = |replay: &Replay| {
+        let rows = replay.pipelines.iter().filter(|row| row["status"] == "ok");
+        Replay { pipelines: rows.cloned().collect(), summary: replay.summary.clone() }
+    };
+    let (ours, theirs) = (created(&fastest), created(&alone));
+    println!(
+        "{family}: {} of {} pipelines, {} without the service; {native} native compiles, {fallbacks} fallbacks\n{}",
+        ours.pipelines.len(),
+        fastest.pipelines.len(),
+        theirs.pipelines.len(),
+        ours.summary
+    );
+    assert!(native > 0.0 && fallbacks <= 0.02 * native, "{}", server.log());
+    assert_eq!(ours.count("by the driver"), 0, "{}", ours.summary);
+    assert!(
+        ours.pipelines
+            .iter()
+            .map(|row| &row["hash"])
+            .eq(theirs.pipelines.iter().map(|row| &row["hash"]))
+    );
+    assert_eq!(ours.launch_data(), theirs.launch_data());
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
+fn navi21_takes_the_native_compilers_code() {
+    the_native_compiler_gives_the_same_pipelines("navi21");
+}
+
+#[test]
+#[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
+fn navi31_takes_the_native_compilers_code() {
+    the_native_compiler_gives_the_same_pipelines("navi31");
 }
 
 #[test]

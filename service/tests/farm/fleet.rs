@@ -52,10 +52,8 @@ fn new_nodes_serve_what_was_warmed_without_compiling() {
 #[test]
 #[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
 fn new_nodes_serve_the_corpus_without_compiling() {
-    let folder = tempfile::tempdir().unwrap();
-    let archive = format!("{}/llvm-ir.tar.xz", std::env::var("WAVESMITH_CORPUS").unwrap());
-    let names = output(Command::new("tar").args(["xvf", &archive, "-C"]).arg(folder.path()));
-    new_nodes_serve_without_compiling(folder.path(), names.matches(".ll\n").count());
+    let corpus = wavesmith_corpus::Corpus::open(&wavesmith_corpus::folder(), 1).unwrap();
+    new_nodes_serve_without_compiling(corpus.root(), corpus.modules.len());
 }
 
 /// Runs `trouble` under old and new shaders from eight clients. It gets a function that waits

@@ -1,13 +1,13 @@
 //! Real programs' archives.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use wavesmith_fossilize::Archive;
 
 use crate::mesa::{self, GPUS, Ran, play_through, warm};
 
 fn archives() -> PathBuf {
-    Path::new(&std::env::var_os("WAVESMITH_CORPUS").unwrap()).join("foz")
+    wavesmith_corpus::folder().join("foz")
 }
 
 #[test]

@@ -1,36 +1,18 @@
 //! Every module that RADV built for the corpus.
 
-use std::path::Path;
-use std::process::Command;
-
 use wavesmith_client::v1::{CompileRequest, CompileResponse, Origin};
+use wavesmith_corpus::{Corpus, Module};
 
 use crate::code_objects::{gds_accesses, llvm_19};
 use crate::inputs::{code, error, instructions};
-use crate::support::{Server, request, run};
+use crate::support::{Server, request};
 
 fn modules() -> Vec<CompileRequest> {
-    let (folder, corpus) =
-        (tempfile::tempdir().unwrap(), std::env::var("WAVESMITH_CORPUS").unwrap());
-    run(
-        Command::new("tar")
-            .arg("xf")
-            .arg(Path::new(&corpus).join("llvm-ir.tar.xz"))
-            .current_dir(&folder),
-        b"",
-    );
-    let files = walkdir::WalkDir::new(&folder)
-        .sort_by_file_name()
-        .into_iter()
-        .map(|entry| entry.unwrap().into_path());
-    let load = |file: std::path::PathBuf| {
-        let gpu = file.parent().unwrap().file_name().unwrap().to_str().unwrap();
-        CompileRequest {
-            label: file.display().to_string(),
-            ..request(std::fs::read(&file).unwrap(), gpu)
-        }
+    let load = |module: &Module| CompileRequest {
+        label: module.text.display().to_string(),
+        ..request(module.read().unwrap(), &module.gpu)
     };
-    files.filter(|file| file.is_file()).map(load).collect()
+    Corpus::open(&wavesmith_corpus::folder(), 1).unwrap().modules.iter().map(load).collect()
 }
 
 #[test]

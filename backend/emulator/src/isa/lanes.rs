@@ -1,6 +1,6 @@
 //! Moves values between lanes and between registers: DPP, permutes, lane reads and writes, and indexing by M0.
 
-use super::alu::operation::types::B32;
+use super::alu::operation::types::{B32, B64};
 use super::alu::ports::Source;
 use super::{Action, action, for_each_lane};
 use crate::syntax::{Decoded, Site, Statement, parse_integer};
@@ -114,6 +114,7 @@ pub(super) fn decode(
             })
         }
         "ds_bpermute_b32" => backward_permute(statement, site),
+        "v_mqsad_u32_u8" => sliding_differences(statement),
         "v_swap_b32" => {
             let (first, second) = (statement.vgprs(1)?, statement.vgprs(1)?);
             for_each_lane(move |machine, lane| {
@@ -181,6 +182,33 @@ fn write_lane(statement: &mut Statement) -> Decoded<Option<Action>> {
     action(move |machine| {
         let lane = lane_index(&selector, machine.wave).require(Sink::Address)? as usize;
         machine.wave.set_vector(destination, 1, lane, source.read(machine.wave, 0));
+        Ok(())
+    })
+}
+
+/// Four masked sums of differences, each a byte further along the first source.
+fn sliding_differences(statement: &mut Statement) -> Decoded<Option<Action>> {
+    let destination = statement.vgprs(4)?;
+    let (bytes, reference) =
+        (Source::new(statement.operand()?, B64)?, Source::new(statement.operand()?, B32)?);
+    let sums = statement.vgprs(4)?;
+    for_each_lane(move |machine, lane| {
+        let wave = &mut *machine.wave;
+        let known = bytes.read(wave, lane).get().zip(reference.read(wave, lane).get());
+        let results = [0, 1, 2, 3].map(|shift| {
+            let ((bytes, reference), sum) = known.zip(wave.vector(sums + shift, 1, lane).get())?;
+            let pairs =
+                bytes.to_le_bytes().into_iter().skip(shift).zip((reference as u32).to_le_bytes());
+            Some(
+                sum + pairs
+                    .filter(|pair| pair.1 != 0)
+                    .map(|(a, b)| u64::from(a.abs_diff(b)))
+                    .sum::<u64>(),
+            )
+        });
+        for (register, result) in (destination..).zip(results) {
+            wave.set_vector(register, 1, lane, result.map_or(Value::unknown(32), Value::known));
+        }
         Ok(())
     })
 }

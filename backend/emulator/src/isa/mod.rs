@@ -4,6 +4,7 @@
 //! modifiers that it understands and returns a closure, so that no text is read while the program runs.
 
 mod alu;
+mod clock;
 mod control;
 mod lanes;
 mod memory;
@@ -27,10 +28,11 @@ pub(crate) type Action = Box<dyn Fn(&mut Machine) -> Result<Step, Fault> + Send 
 /// Gets the statement's name in its canonical spelling.
 type Family = fn(&str, &mut Statement, &Site) -> Decoded<Option<Action>>;
 
-const FAMILIES: [Family; 11] = [
+const FAMILIES: [Family; 12] = [
     alu::packed::decode,
     alu::vector::decode,
     alu::scalar::decode,
+    clock::decode,
     control::decode,
     lanes::decode,
     pixel::decode,

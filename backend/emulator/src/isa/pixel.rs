@@ -2,8 +2,8 @@
 //!
 //! All of a workgroup's pixels belong to one primitive.
 
-use super::alu::operation::types::F32;
-use super::alu::ports::Source;
+use super::alu::operation::types::{F16, F32};
+use super::alu::ports::{Destination, Source};
 use super::{Action, action, for_each_lane};
 use crate::launch::PRIMITIVE_MASK;
 use crate::machine::Machine;
@@ -27,6 +27,10 @@ pub(super) fn decode(name: &str, statement: &mut Statement, _: &Site) -> Decoded
         }
         "v_interp_p10_f32" => interpolate_from_quad(P10, statement),
         "v_interp_p2_f32" => interpolate_from_quad(P20, statement),
+        "v_interp_p1ll_f16" => interpolate_half(P10, true, statement),
+        "v_interp_p2_f16" => interpolate_half(P20, true, statement),
+        "v_interp_p10_f16_f32" => interpolate_half(P10, false, statement),
+        "v_interp_p2_f16_f32" => interpolate_half(P20, false, statement),
         _ => Ok(None),
     }
 }
@@ -138,6 +142,61 @@ fn interpolate_from_quad(step: usize, statement: &mut Statement) -> Decoded<Opti
         };
         for (lane, value) in wave.active_lanes()?.map(interpolate).collect::<Vec<_>>() {
             wave.set_vector(destination, 1, lane, value);
+        }
+        Ok(())
+    })
+}
+
+/// Each parameter is half of a dword. The first step gives a single, and the second a half.
+fn interpolate_half(
+    step: usize,
+    reads_attribute: bool,
+    statement: &mut Statement,
+) -> Decoded<Option<Action>> {
+    let mut destination =
+        Destination::new(&statement.place()?, if step == P10 { F32 } else { F16 })?;
+    let highs = statement.bit_list("op_sel")?.unwrap_or(0) | usize::from(statement.flag("high"));
+    destination.field.shift |= 16 * (highs as u32 >> 3);
+    let source = |statement: &mut Statement, is_half: bool, index: u32| {
+        let mut source = Source::new(statement.operand()?, if is_half { F16 } else { F32 })?;
+        source.field.shift |= 16 * (highs as u32 >> index & 1);
+        Decoded::Ok(source)
+    };
+    let quad = (!reads_attribute).then(|| source(statement, true, 0)).transpose()?;
+    let weight = source(statement, false, 1)?;
+    let channel = reads_attribute.then(|| Channel::take(statement)).transpose()?;
+    let base =
+        (step == P20 || !reads_attribute).then(|| source(statement, step == P10, 2)).transpose()?;
+    statement.ignore(&["wait_exp"]);
+    let convert = |value: Value, change: fn(u64) -> u64| {
+        value.get().map_or(Value::unknown(32), |bits| Value::known(change(bits)))
+    };
+    let widen = move |half| convert(half, |bits| F32.encode(F16.to_real(bits)));
+    action(move |machine| {
+        let attribute = channel.map(|channel| channel.parameters(machine)).transpose()?;
+        let wave = &mut *machine.wave;
+        let interpolate = |lane: usize| {
+            let parameter = |source: Option<Source>, index: usize| {
+                let in_attribute =
+                    attribute.map(|words| words[index].field(16 * (highs as u32 & 1), 16));
+                let in_quad = || source.map(|source| source.read(wave, (lane & !3) + index));
+                widen(in_attribute.or_else(in_quad).unwrap_or(Value::unknown(16)))
+            };
+            let sum = base
+                .filter(|_| step == P20)
+                .map_or_else(|| parameter(base, P0), |sum| sum.read(wave, lane));
+            let single = multiply_add([parameter(quad, step), weight.read(wave, lane), sum], false);
+            (
+                lane,
+                if step == P10 {
+                    single
+                } else {
+                    convert(single, |bits| F16.encode(F32.to_real(bits)))
+                },
+            )
+        };
+        for (lane, value) in wave.active_lanes()?.map(interpolate).collect::<Vec<_>>() {
+            destination.write(wave, lane, value);
         }
         Ok(())
     })

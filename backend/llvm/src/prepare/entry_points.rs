@@ -82,19 +82,8 @@ pub fn bind_target(
     Ok(entry_points)
 }
 
-/// By LLVM's numbers for calling conventions.
 pub(super) fn stage_of(function: Value<'_>) -> Option<StageKind> {
-    Some(match function.calling_convention() {
-        87 => StageKind::Vs,
-        88 => StageKind::Gs,
-        89 => StageKind::Ps,
-        90 => StageKind::Cs,
-        76 | 91 => StageKind::Kernel,
-        93 => StageKind::Hs,
-        95 => StageKind::Ls,
-        96 => StageKind::Es,
-        _ => return None,
-    })
+    StageKind::of_calling_convention(function.calling_convention().into())
 }
 
 /// LLVM lets a function's own processor win, and would label its code as the requested GPU's.

@@ -7,6 +7,7 @@ use crate::Result;
 use crate::budget::limit;
 
 const FUNCTION_SLOT: u64 = u32::MAX as u64;
+const ALIGNMENT: u64 = 1;
 const IN_REGISTER: u64 = 5;
 /// `byval`, `sret`, `inalloca`, `preallocated` and `byref` put an argument in memory.
 const IN_MEMORY: [u64; 5] = [3, 29, 38, 65, 69];
@@ -18,6 +19,7 @@ struct Group {
     slot: u64,
     in_register: bool,
     in_memory: bool,
+    alignment: u64,
     pairs: Vec<(String, String)>,
 }
 
@@ -45,8 +47,14 @@ impl Attributes {
     pub fn read_group(&mut self, record: &[u64]) -> Result<()> {
         let cut_short = || malformed("an attribute is incomplete");
         let ([id, slot], mut rest) = record.split_first_chunk().ok_or_else(cut_short)?;
-        let mut group =
-            Group { id: *id, slot: *slot, in_register: false, in_memory: false, pairs: Vec::new() };
+        let mut group = Group {
+            id: *id,
+            slot: *slot,
+            in_register: false,
+            in_memory: false,
+            alignment: 1,
+            pairs: Vec::new(),
+        };
         while let [kind, key, ..] = *rest {
             let length = match kind {
                 0 | 5 => 2,
@@ -62,7 +70,9 @@ impl Attributes {
                 // Ranges say nothing that we use, and come after the attributes that do.
                 _ => break,
             };
-            if !matches!(kind, 3 | 4) {
+            if let [1, ALIGNMENT, bytes, ..] = *rest {
+                group.alignment = bytes;
+            } else if !matches!(kind, 3 | 4) {
                 group.in_register |= key == IN_REGISTER;
                 group.in_memory |= IN_MEMORY.contains(&key);
             }
@@ -86,6 +96,12 @@ impl Attributes {
 
     pub fn is_in_register(&self, list: u64, parameter: usize) -> bool {
         self.group(list, parameter as u64 + 1).is_some_and(|group| group.in_register)
+    }
+
+    /// In bytes: a power of two, and no more than any access cares for.
+    pub fn alignment(&self, list: u64, parameter: usize) -> usize {
+        let stated = self.group(list, parameter as u64 + 1).map_or(1, |group| group.alignment);
+        1 << stated.max(1).trailing_zeros().min(6)
     }
 
     pub fn is_in_memory(&self, list: u64, parameter: usize) -> bool {

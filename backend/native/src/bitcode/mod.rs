@@ -107,7 +107,7 @@ pub struct Module {
     operands: Vec<u64>,
 }
 
-fn text(operands: &[u64]) -> String {
+pub fn text(operands: &[u64]) -> String {
     operands.iter().map(|&byte| char::from(byte as u8)).collect()
 }
 

@@ -1,10 +1,14 @@
 //! The passes between register allocation and encoding.
 
+mod export_priority;
 mod hazards;
+mod long_branches;
 mod tidy;
 mod waits;
 
+pub use export_priority::yield_after_exports;
 pub use hazards::avoid_hazards;
+pub use long_branches::relay_long_branches;
 pub use tidy::tidy;
 pub use waits::insert_waits;
 

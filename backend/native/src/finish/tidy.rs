@@ -96,7 +96,7 @@ fn is_cheap_until(target: u32, after: &[Inst]) -> bool {
         match inst.opcode {
             label if inst.imm == target => return true,
             label => {}
-            s_barrier_signal => return false,
+            s_barrier_signal | s_sendmsg_rtn_b64 => return false,
             _ if count < MAX_UNSKIPPED
                 && (format.is_scalar_alu() || matches!(format, Format::Valu | Format::Vop3p)) =>
             {

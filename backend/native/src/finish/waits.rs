@@ -114,6 +114,7 @@ impl Scoreboard {
         let is_gds = format == Format::Ds && inst.flags & flags::GDS != 0;
         let kind = match format {
             Format::Smem => SCALAR,
+            _ if inst.opcode == s_sendmsg_rtn_b64 => SCALAR,
             Format::Ds => LDS,
             Format::LdsDirect | Format::Export => EXPORT,
             Format::Sample => SAMPLE,

@@ -61,10 +61,34 @@ pub enum Atomic {
     FAdd,
     FMin,
     FMax,
+    /// For transform feedback on gfx12, in global memory only. It is not in the table.
+    OrderedAdd,
 }
 
 impl Atomic {
     pub const COUNT: usize = 16;
+    pub const ALL: [Self; Self::COUNT + 1] = {
+        use Atomic::*;
+        [
+            Swap,
+            CompareSwap,
+            Add,
+            Sub,
+            SMin,
+            UMin,
+            SMax,
+            UMax,
+            And,
+            Or,
+            Xor,
+            Increment,
+            Decrement,
+            FAdd,
+            FMin,
+            FMax,
+            OrderedAdd,
+        ]
+    };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -93,6 +117,8 @@ pub struct Access {
     /// A second dword, this many bytes after the first. Only LDS has such pairs.
     pub second: Option<u16>,
     pub atomic: Atomic,
+    /// One more dword of the result is not zero if the memory is not resident.
+    pub sparse: bool,
 }
 
 impl Access {
@@ -112,6 +138,7 @@ impl Access {
             halves: false,
             second: None,
             atomic: Atomic::Swap,
+            sparse: false,
         }
     }
 }
@@ -155,6 +182,8 @@ pub struct Image {
     pub gradients: bool,
     pub level: bool,
     pub level_zero: bool,
+    /// One more dword of the result is not zero if a texel is not resident.
+    pub sparse: bool,
 }
 
 impl Image {
@@ -177,6 +206,7 @@ impl Image {
             gradients: false,
             level: false,
             level_zero: false,
+            sparse: false,
         }
     }
 

@@ -13,12 +13,15 @@
 
 mod builder;
 mod expand;
+mod fields;
 mod fold;
 mod fold_float;
 mod interface;
+mod interpret;
 mod lanes;
 mod memory;
 mod op;
+mod parse;
 mod text;
 mod variables;
 mod verify;
@@ -28,13 +31,16 @@ pub use builder::Builder;
 pub use expand::Wide;
 pub use fold::evaluate;
 pub use interface::{Argument, Interface, Source, Symbol};
+pub use interpret::{Memory, Wave, interpret};
 pub use lanes::Combine;
 pub use memory::{
     Access, Address, Atomic, Elements, Fence, Image, ImageKind, Scope, Space, counters,
 };
 pub use op::{
-    CLAMP, Class, Compare, EXACT, FLAT, Float, NEGATE_ADDEND, NEGATE_PRODUCT, Op, float_compare,
+    CLAMP, Class, Compare, EXACT, FLAT, Float, HIGH_HALF, LOW_HALF, NEGATE_ADDEND, NEGATE_PRODUCT,
+    Op, STREAM_SUBTRACTS, float_compare,
 };
+pub use parse::parse;
 pub use variables::{Label, Variable};
 pub use verify::verify;
 

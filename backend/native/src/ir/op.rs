@@ -20,6 +20,8 @@ macro_rules! ops {
         }
 
         impl Op {
+            pub const ALL: &[Self] = &[$($(Self::$name,)*)*];
+
             pub fn class(self) -> Class {
                 match self {
                     $($(Self::$name)|* => Class::$class,)*
@@ -102,7 +104,8 @@ ops! {
         /// For interpolation, `imm` is four times the attribute plus the channel, and the last
         /// argument is the primitive mask. `InterpMove` has its vertex in bits 8 and up.
         InterpP1 "dd" InterpP2 "ddd" InterpMove "d" ParamLoad "d"
-        /// Interpolation from the result of `ParamLoad`.
+        /// Interpolation from the result of `ParamLoad`. These two and the two steps above read
+        /// 16-bit attributes if `imm` has [`LOW_HALF`] or [`HIGH_HALF`].
         InterpInRegisterP10 "ddd" InterpInRegisterP2 "ddd"
         /// The forms below come from `passes::combine`.
         Add3 "ddd" ShlAdd "ddd" AddShl "ddd" ShlOr "ddd" AndOr "ddd" Or3 "ddd" Mad24 "ddd"
@@ -121,6 +124,8 @@ ops! {
         WriteLane "ddd"
         /// The old value and the source. `imm` is the hardware's DPP word.
         Dpp "dd"
+        /// `imm` has three bits for each of eight lanes, which name its source.
+        Dpp8 "d"
         /// The old value, the source and two selectors. `imm` has `fi` and `bound_ctrl`.
         PermuteRow "dddd" PermuteRows "dddd"
         SwapHalves "d"
@@ -159,6 +164,12 @@ ops! {
         /// `imm` is a set of [`super::counters`].
         Drain ""
         Sleep ""
+        /// A pair that counts the shader's cycles, or with `imm` 1 the device's real time.
+        Clock ""
+        /// An amount, and the wave's place in the order. `imm` is the hardware's offset field.
+        OrderedCount "dd"
+        /// Adds to the transform feedback register at `imm`, which may have [`STREAM_SUBTRACTS`].
+        StreamCount "d"
         /// Starts the shader with this many lanes, or with all of them.
         EnableLanes "d" EnableAllLanes ""
     }
@@ -191,6 +202,9 @@ pub const NEGATE_PRODUCT: u32 = 1 << 4;
 pub const NEGATE_ADDEND: u32 = 1 << 5;
 /// In `imm` of a `Varying`: it is not interpolated.
 pub const FLAT: u32 = 1 << 16;
+pub const LOW_HALF: u32 = 1 << 10;
+pub const HIGH_HALF: u32 = 1 << 11;
+pub const STREAM_SUBTRACTS: u32 = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Float {

@@ -1,11 +1,12 @@
-//! The IR's text form, for dumps and messages.
+//! The IR's text form, for dumps, messages and tests. `parse.rs` reads it.
 
 use std::fmt::{self, Display, Formatter, from_fn};
 
-use super::{Class, Op, Region, Shader, Type, Value};
+use super::fields::Record;
+use super::{Class, Compare, Op, Region, Shader, Type, Value};
 
 impl Shader {
-    /// One instruction, such as `%7:2 = Load %5, undef, 0x0, 0x0 Access {..}`.
+    /// One instruction, such as `%7:2 = Load %5, undef, 0x0, 0x0 {size=8}`.
     pub fn display(&self, value: Value) -> impl Display {
         from_fn(move |f| {
             let inst = self[value];
@@ -16,13 +17,14 @@ impl Shader {
                 Type(dwords) => write!(f, "%{}:{dwords} = ", value.0)?,
             }
             write!(f, "{:?}", inst.op)?;
-            if inst.op.class() == Class::Control {
+            if inst.op.class() == Class::Control || inst.op == Op::Keep {
                 write!(f, " @{}", inst.imm)?;
             }
             self.write_list(f, self.args(value).iter().copied())?;
             match inst.op {
-                Op::Load | Op::Store | Op::Atomic => write!(f, " {:?}", self.access(value)),
-                Op::Image => write!(f, " {:?}", self.image(value)),
+                Op::Load | Op::Store | Op::Atomic => self.access(value).write(f),
+                Op::Image => self.image(value).write(f),
+                Op::ICmp => write!(f, " #{:?}", Compare::of(inst.imm)),
                 Op::Loop | Op::End => {
                     let phis = self.region(Region(inst.imm)).phis();
                     if phis.len() == 0 || inst.op == Op::End && self.is_loop(Region(inst.imm)) {
@@ -31,7 +33,7 @@ impl Shader {
                     f.write_str(" ->")?;
                     self.write_list(f, phis)
                 }
-                op if op.class() == Class::Control || inst.imm == 0 => Ok(()),
+                op if op.class() == Class::Control || op == Op::Keep || inst.imm == 0 => Ok(()),
                 _ => write!(f, " #{:#x}", inst.imm),
             }
         })
@@ -53,6 +55,9 @@ impl Shader {
 
 impl Display for Shader {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str("Shader")?;
+        self.interface.write(f)?;
+        writeln!(f)?;
         let mut depth = 0usize;
         for &value in &self.order {
             let op = self[value].op;

@@ -21,6 +21,23 @@ impl Builder {
                 let (x, y) = if matches!(op, SMin | UMin) { (x, y) } else { (y, x) };
                 self.wide_select(is_less, x, y)
             }
+            UAddSat | USubSat => {
+                let result = self.wide_sum(if op == UAddSat { Add64 } else { Sub64 }, x, y);
+                let wraps =
+                    self.wide_compare(Compare::ULt, if op == UAddSat { result } else { x }, y);
+                let bound = self.wide_constant(if op == UAddSat { u64::MAX } else { 0 });
+                self.wide_select(wraps, bound, result)
+            }
+            SAddSat | SSubSat => {
+                let result = self.wide_sum(if op == SAddSat { Add64 } else { Sub64 }, x, y);
+                let fell = self.wide_compare(Compare::SLt, result, x);
+                let direction = if op == SAddSat { Compare::SLt } else { Compare::SGt };
+                let should_fall = self.wide_compare(direction, y, [Value::ZERO; 2]);
+                let wraps = self.op(Xor, &[fell, should_fall]);
+                let sign = self.with(AShr, result[1], 31);
+                let bound = [sign, self.with(Xor, sign, 1 << 31)];
+                self.wide_select(wraps, bound, result)
+            }
             _ => return None,
         })
     }

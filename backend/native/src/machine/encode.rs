@@ -17,6 +17,9 @@ pub struct Encoded {
 const VOP2: u32 = 0x100;
 const VOP1: u32 = 0x180;
 const VOP3_ONLY: u32 = 0x200;
+/// Source codes that say that the real source is in a second word.
+const DPP_SOURCE: u32 = 0xfa;
+const DPP8_SOURCE: u32 = 0xe9;
 
 struct Encoder<'a> {
     encoding: Encoding,
@@ -47,7 +50,8 @@ pub fn encode(code: &Code, target: &Target, out: &mut Encoded) -> Result<()> {
     }
     for (at, label) in branches {
         let distance = i16::try_from(labels[label as usize] as isize - at as isize - 1);
-        let distance = distance.map_err(|_| lacks("branches over more than 128 KiB of code"))?;
+        let distance =
+            distance.map_err(|_| lacks("room for the relays of this many long branches"))?;
         out.words[at] = out.words[at] & !0xffff | u32::from(distance as u16);
     }
     Ok(())
@@ -137,6 +141,9 @@ impl Encoder<'_> {
                 self.push(&[0xb000_0000 | op << 23 | self.code(def) << 16 | imm & 0xffff])
             }
             Format::Sopp => self.push(&[0xbf80_0000 | op << 16 | imm & 0xffff]),
+            Format::Smem if self.uses.is_empty() => {
+                self.push(&[0xf400_0000 | op << 18 | self.code(def) << 6, 0])
+            }
             Format::Smem => {
                 let op = op << if self.encoding == Encoding::Gfx12 { 13 } else { 18 };
                 self.push(&[
@@ -155,12 +162,21 @@ impl Encoder<'_> {
                     self.per_source(flags::NEGATE) << 29 | (high & 3) << 27 | self.sources();
                 self.push(&[0xcc00_0000 | op << 16 | modifiers | vgpr(def), second]);
             }
+            Format::Vintrp if op >= VOP3_ONLY => {
+                let attribute = self.flag(flags::SELECT) << 8 | (imm & 3) << 6 | imm >> 2 & 63;
+                let sum = if is_vgpr(self.used(2)) { self.code(self.used(2)) } else { 0 };
+                self.push(&[
+                    0xd400_0000 | op << 16 | vgpr(def),
+                    sum << 18 | first << 9 | attribute,
+                ]);
+            }
             Format::Vintrp => {
                 let source = if is_vgpr(self.used(0)) { vgpr(self.used(0)) } else { imm >> 8 };
                 self.push(&[0xc800_0000 | vgpr(def) << 18 | op << 16 | (imm & 255) << 8 | source]);
             }
             Format::Vinterp => {
-                self.push(&[0xcd00_0000 | op << 16 | imm << 8 | vgpr(def), self.sources()])
+                let modifiers = self.per_source(flags::SELECT) << 11 | imm << 8;
+                self.push(&[0xcd00_0000 | op << 16 | modifiers | vgpr(def), self.sources()])
             }
             // The hazard pass puts the fields that wait in `flags`, where they belong.
             Format::LdsDirect => {
@@ -195,9 +211,9 @@ impl Encoder<'_> {
 
     fn vector_alu(&mut self, op: u32) {
         let def = self.code(self.def(0)) & 255;
-        if self.flag(flags::DPP) == 1 {
-            const DPP_SOURCE: u32 = 0xfa;
-            let first = 0x7e00_0000 | def << 17 | (op - VOP1) << 9 | DPP_SOURCE;
+        if self.flag(flags::DPP | flags::DPP8) == 1 {
+            let source = if self.flag(flags::DPP) == 1 { DPP_SOURCE } else { DPP8_SOURCE };
+            let first = 0x7e00_0000 | def << 17 | (op - VOP1) << 9 | source;
             return self.push(&[first, self.inst.imm | vgpr(self.used(0))]);
         } else if let Some(word) = self.short_form(def) {
             return self.push(&[word]);
@@ -266,6 +282,7 @@ impl Encoder<'_> {
         let modes = self.flag(flags::INDEX) << 1 | self.flag(flags::OFFSET);
         let ([glc, slc, dlc], format) = (self.cache_bits(), self.inst.flags >> flags::LAYOUT_SHIFT);
         let is_typed = self.inst.opcode.format() == Format::TypedBuffer;
+        let sparse = self.flag(flags::SPARSE);
         let second = scalar << 24 | descriptor >> 2 << 16 | data << 8 | address;
         match self.encoding {
             Encoding::Gfx10 => {
@@ -275,7 +292,7 @@ impl Encoder<'_> {
                 };
                 self.push(&[
                     first | dlc << 15 | glc << 14 | modes << 12 | offset,
-                    second | slc << 22 | high << 21,
+                    second | sparse << 23 | slc << 22 | high << 21,
                 ]);
             }
             Encoding::Gfx11 => {
@@ -286,7 +303,7 @@ impl Encoder<'_> {
                 };
                 self.push(&[
                     first | glc << 14 | dlc << 13 | slc << 12 | offset,
-                    second | modes << 22,
+                    second | modes << 22 | sparse << 21,
                 ]);
             }
             Encoding::Gfx12 => {
@@ -295,7 +312,11 @@ impl Encoder<'_> {
                     | self.scoped_policy()
                     | descriptor << 9
                     | data;
-                self.push(&[0xc400_0000 | op << 14 | scalar, second, offset << 8 | address]);
+                self.push(&[
+                    0xc400_0000 | sparse << 22 | op << 14 | scalar,
+                    second,
+                    offset << 8 | address,
+                ]);
             }
         }
     }
@@ -343,6 +364,7 @@ impl Encoder<'_> {
         let [unnormalized, a16, d16] = [flags::UNNORMALIZED, flags::HALF_ADDRESS, flags::HALF_DATA]
             .map(|flag| self.flag(flag));
         let ([glc, slc, dlc], address) = (self.cache_bits(), &self.uses[3..]);
+        let sparse = self.flag(flags::SPARSE);
         let four = |from: usize| {
             u32::from_le_bytes([0, 1, 2, 3].map(|index| vgpr(self.used(3 + from + index)) as u8))
         };
@@ -355,6 +377,7 @@ impl Encoder<'_> {
             Encoding::Gfx10 => {
                 let policy = slc << 25 | glc << 13 | dlc << 7;
                 let first = (op & 127) << 18
+                    | sparse << 16
                     | unnormalized << 12
                     | mask << 8
                     | dimension << 3
@@ -370,12 +393,17 @@ impl Encoder<'_> {
                     | mask << 8
                     | unnormalized << 7
                     | dimension << 2;
-                [0xf000_0000 | first | policy | extra as u32, sampler >> 2 << 26 | second]
+                [
+                    0xf000_0000 | first | policy | extra as u32,
+                    sampler >> 2 << 26 | sparse << 21 | second,
+                ]
             }
             Encoding::Gfx12 => {
                 let (start, last) = match self.inst.opcode.format() {
-                    Format::Sample => (0xe400_0000 | unnormalized << 13, sampler << 23),
-                    _ => (0xd000_0000, vgpr(self.used(7)) << 24),
+                    Format::Sample => {
+                        (0xe400_0000 | unnormalized << 13 | sparse << 3, sampler << 23)
+                    }
+                    _ => (0xd000_0000, vgpr(self.used(7)) << 24 | sparse << 23),
                 };
                 let first = start | mask << 22 | op << 14 | a16 << 6 | d16 << 5 | dimension;
                 return self.push(&[

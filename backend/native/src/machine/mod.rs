@@ -125,6 +125,7 @@ pub mod flags {
     pub const LONG: u32 = 1 << 13;
     /// ALU: `imm` is the DPP word.
     pub const DPP: u32 = 1 << 14;
+    pub const DPP8: u32 = 1 << 15;
 
     /// Memory: the cache policy is in the lowest bits.
     pub const POLICY: u32 = 31;
@@ -136,6 +137,7 @@ pub mod flags {
     pub const UNNORMALIZED: u32 = 1 << 10;
     pub const HALF_ADDRESS: u32 = 1 << 11;
     pub const HALF_DATA: u32 = 1 << 12;
+    pub const SPARSE: u32 = 1 << 13;
     /// Memory: a typed buffer's format, or an image's dimension, starts at this bit.
     pub const LAYOUT_SHIFT: u32 = 16;
 }
@@ -269,7 +271,7 @@ pub struct VirtualRegister {
     pub is_read_across_lanes: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Code {
     pub insts: Vec<Inst>,
     operands: Vec<Operand>,
@@ -342,6 +344,11 @@ impl Code {
     pub fn push(&mut self, opcode: Opcode, defs: &[Operand], uses: &[Operand]) -> &mut Inst {
         let inst = self.make(opcode, defs, uses);
         self.insts.push_mut(inst)
+    }
+
+    /// Whether an instruction of a later copy of this code had been made when the copy was taken.
+    pub fn has_operands_of(&self, inst: &Inst) -> bool {
+        inst.first as usize + usize::from(inst.def_count + inst.use_count) <= self.operands.len()
     }
 
     pub fn defs(&self, inst: &Inst) -> &[Operand] {

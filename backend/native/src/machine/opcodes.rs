@@ -28,6 +28,7 @@ opcodes! {
         s_sext_i32_i8 [25 14 14]
         s_sext_i32_i16 [26 15 15]
         s_barrier_signal [-1 -1 78]
+        s_sendmsg_rtn_b64 [-1 77 77]
         s_floor_f32 [-1 -1 97]
         s_ceil_f32 [-1 -1 96]
         s_trunc_f32 [-1 -1 98]
@@ -92,6 +93,8 @@ opcodes! {
     Sopk {
         s_movk_i32 [0 0 0]
         s_waitcnt_vscnt [23 24 -1]
+        s_waitcnt_expcnt [25 26 -1]
+        s_getreg_b32 [18 17 17]
     }
     Sopp {
         s_nop [0 0 0]
@@ -106,6 +109,7 @@ opcodes! {
         s_barrier_wait [-1 -1 20]
         s_sendmsg [16 54 54]
         s_sleep [14 3 3]
+        s_setprio [15 53 53]
         s_clause [33 5 5]
         s_delay_alu [-1 7 7]
         s_waitcnt [12 9 9]
@@ -128,6 +132,8 @@ opcodes! {
         s_buffer_load_b128 [10 10 18]
         s_buffer_load_b256 [11 11 19]
         s_buffer_load_b512 [12 12 20]
+        s_memtime [36 -1 -1]
+        s_memrealtime [37 -1 -1]
     }
     Valu {
         v_cmp_eq_u32 [194 74 74]
@@ -350,10 +356,14 @@ opcodes! {
         v_interp_p1_f32 [0 -1 -1]
         v_interp_p2_f32 [1 -1 -1]
         v_interp_mov_f32 [2 -1 -1]
+        v_interp_p1ll_f16 [834 -1 -1]
+        v_interp_p2_f16 [858 -1 -1]
     }
     Vinterp {
         v_interp_p10_f32 [-1 0 0]
         v_interp_p2_f32_inreg [-1 1 1]
+        v_interp_p10_f16_f32 [-1 2 2]
+        v_interp_p2_f16_f32 [-1 3 3]
     }
     LdsDirect {
         lds_param_load [-1 0 0]
@@ -376,6 +386,9 @@ opcodes! {
         ds_swizzle_b32 [53 53 53]
         ds_bpermute_b32 [179 179 179]
         ds_permute_b32 [178 178 178]
+        ds_ordered_count [63 63 -1]
+        ds_add_gs_reg_rtn [-1 122 -1]
+        ds_sub_gs_reg_rtn [-1 123 -1]
         ds_storexchg_rtn_b32 [45 45 45]
         ds_cmpstore_rtn_b32 [48 48 48]
         ds_add_rtn_u32 [32 32 32]
@@ -568,6 +581,7 @@ opcodes! {
         global_atomic_max_f64 [96 -1 -1]
         global_inv [-1 -1 43]
         global_wb [-1 -1 44]
+        global_atomic_ordered_add_b64 [-1 -1 115]
     }
     Image {
         image_load [0 0 0]

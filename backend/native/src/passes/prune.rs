@@ -129,7 +129,7 @@ pub fn prune(shader: &mut Shader, uses: &mut Uses) {
 fn is_narrowable_image(shader: &Shader, value: Value) -> bool {
     shader[value].op == Op::Image && {
         let image = shader.image(value);
-        !image.half_data && !image.writes() && image.kind != ImageKind::Gather
+        !image.half_data && !image.sparse && !image.writes() && image.kind != ImageKind::Gather
     }
 }
 
@@ -153,7 +153,7 @@ fn narrow(shader: &mut Shader, value: Value, used_dwords: &[u16]) {
             if access.constant {
                 dwords = dwords.next_power_of_two().min(inst.ty.0);
             }
-            if !(access.volatile || access.halves || access.second.is_some()) {
+            if !(access.volatile || access.sparse || access.halves || access.second.is_some()) {
                 access.size = if access.formatted { dwords } else { 4 * dwords };
                 shader.set_type(value, Type(dwords));
             }

@@ -143,7 +143,7 @@ impl Uniformity {
             Input if shader.interface.arguments[inst.imm as usize].source.is_vector() => {
                 Place::Divergent
             }
-            Ballot | ReadFirstLane | ReadLane => Place::Scalar,
+            Ballot | ReadFirstLane | ReadLane | Clock => Place::Scalar,
             Load => {
                 let access = shader.access(value);
                 match access.space {

@@ -4,10 +4,13 @@
 //! their length live in memory instead, and allocation starts again.
 
 mod assign;
+mod check;
 mod coalesce;
 mod liveness;
 mod occupancy;
 mod spill;
+
+pub use check::check;
 
 use crate::budget::Budget;
 use crate::machine::{Bank, Code, Operand, register};
@@ -70,7 +73,7 @@ impl Allocator {
                 let Some(scratch) = scratch else { return Ok(None) };
                 rounds[1] += 1;
                 let room = (limits.vgprs - whole).saturating_sub(8 * rounds[1]);
-                spill::spill_vectors(code, liveness, scratch, room, &mut result)?;
+                spill::spill_vectors(code, liveness, scratch, room, &mut result);
                 continue;
             };
             self.rewrite(code, vgprs as u16);

@@ -11,7 +11,6 @@ use crate::machine::Opcode::{self, *};
 use crate::machine::{Bank, Code, Inst, Operand};
 use crate::select::Scratch;
 use crate::target::Target;
-use crate::{Result, lacks};
 
 const NOT_SPILLED: u32 = u32::MAX;
 
@@ -72,16 +71,17 @@ fn choose(code: &Code, liveness: &Liveness, bank: Bank, room: u32) -> (Vec<u32>,
     (slots, in_use.len() as u32)
 }
 
-/// `transfer` makes the instruction that stores a dword to a slot, or loads it.
+/// `transfer` appends the instructions that store a dword to a slot, or load it.
 fn rewrite(
     code: &mut Code,
     slots: &[u32],
     bank: Bank,
-    mut transfer: impl FnMut(&mut Code, Operand, u32, bool) -> Inst,
+    mut transfer: impl FnMut(&mut Code, Operand, u32, bool, &mut Vec<Inst>),
 ) {
     let is_spilled = |operand: &Operand| {
         operand.dwords().any(|dword| slots.get(dword).is_some_and(|&slot| slot != NOT_SPILLED))
     };
+    let mut out = Vec::with_capacity(code.insts.len());
     for mut inst in std::mem::take(&mut code.insts) {
         let (def_count, mut stores) = (code.defs(&inst).len(), Vec::new());
         let mut stand_ins = Vec::<(Operand, Operand)>::new();
@@ -103,10 +103,9 @@ fn rewrite(
             code.operands_mut(&inst)[index] = stand_in;
             for (offset, dword) in (0..).zip(operand.dwords()) {
                 if index < def_count {
-                    stores.push(transfer(code, stand_in.part(offset, 1), slots[dword], true));
+                    transfer(code, stand_in.part(offset, 1), slots[dword], true, &mut stores);
                 } else if known.is_none() {
-                    let load = transfer(code, stand_in.part(offset, 1), slots[dword], false);
-                    code.insts.push(load);
+                    transfer(code, stand_in.part(offset, 1), slots[dword], false, &mut out);
                 }
             }
             // A stand-in holds its value for a moment only, so it is nobody's alias.
@@ -114,9 +113,10 @@ fn rewrite(
                 inst.imm = 0;
             }
         }
-        code.insts.push(inst);
-        code.insts.append(&mut stores);
+        out.push(inst);
+        out.append(&mut stores);
     }
+    code.insts = out;
 }
 
 pub fn spill_scalars(
@@ -130,15 +130,17 @@ pub fn spill_scalars(
     let lanes = target.lanes();
     let holders: Vec<_> =
         (0..count.div_ceil(lanes)).map(|_| code.new_register(Bank::WholeWave, 1)).collect();
-    rewrite(code, &slots, Bank::Scalar, |code, dword, slot, stores| {
+    rewrite(code, &slots, Bank::Scalar, |code, dword, slot, stores, out| {
         let (holder, lane) = (holders[(slot / lanes) as usize], Operand::constant(slot % lanes));
-        match stores {
+        out.push(match stores {
             true => code.make(v_writelane_b32, &[holder], &[dword, lane, holder]),
             false => code.make(v_readlane_b32, &[dword], &[holder, lane]),
-        }
+        });
     });
-    let start = code.make(define, &holders, &[]);
-    code.insts.insert(0, start);
+    if count > 0 {
+        let start = code.make(define, &holders, &[]);
+        code.insts.insert(0, start);
+    }
     result.spilled_sgprs += count;
 }
 
@@ -148,32 +150,34 @@ pub fn spill_vectors(
     scratch: Scratch,
     room: u32,
     result: &mut Allocation,
-) -> Result<()> {
+) {
     let (slots, count) = choose(code, liveness, Bank::Vector, room);
     let first = result.scratch_size;
     result.scratch_size += 4 * count;
     result.spilled_vgprs += count;
-    if result.scratch_size > Scratch::MAX_OFFSET {
-        return Err(lacks("spills beyond 4 KiB of scratch memory for each lane"));
-    }
     let step = |opcode: Opcode| opcode as usize - buffer_load_u8 as usize;
-    rewrite(code, &slots, Bank::Vector, |code, dword, slot, stores| match stores {
-        true => scratch.access(
-            code,
-            step(buffer_store_b32),
-            &[],
-            Operand::None,
-            dword,
-            first + 4 * slot,
-        ),
-        false => scratch.access(
-            code,
-            step(buffer_load_b32),
-            &[dword],
-            Operand::None,
-            Operand::None,
-            first + 4 * slot,
-        ),
+    rewrite(code, &slots, Bank::Vector, |code, dword, slot, stores, out| {
+        let (offset, mut address) = (first + 4 * slot, Operand::None);
+        if offset > Scratch::MAX_OFFSET {
+            address = code.new_register(Bank::Vector, 1);
+            code.register_mut(address).may_spill = false;
+            out.push(code.make(
+                copy,
+                &[address],
+                &[Operand::Literal(offset & !Scratch::MAX_OFFSET)],
+            ));
+        }
+        let offset = offset & Scratch::MAX_OFFSET;
+        out.push(match stores {
+            true => scratch.access(code, step(buffer_store_b32), &[], address, dword, offset),
+            false => scratch.access(
+                code,
+                step(buffer_load_b32),
+                &[dword],
+                address,
+                Operand::None,
+                offset,
+            ),
+        });
     });
-    Ok(())
 }

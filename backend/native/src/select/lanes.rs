@@ -16,9 +16,15 @@ pub struct WholeWave {
 
 impl WholeWave {
     pub fn find(shader: &Shader) -> Self {
-        let mut marks = Vec::new();
+        let (mut marks, mut shuffles) = (Vec::new(), Vec::new());
         for &value in shader.order.iter().rev() {
             let op = shader[value].op;
+            if super::pixel::is_dual_source_export(shader, value) {
+                marks.resize(shader.value_count(), false);
+                for &data in shader.args(value) {
+                    find_shuffle(shader, data, &mut shuffles, &mut marks);
+                }
+            }
             if op == Op::WholeWave || op == Op::SetInactive {
                 marks.resize(shader.value_count(), false);
                 marks[value.index()] = op == Op::SetInactive;
@@ -31,12 +37,13 @@ impl WholeWave {
                     marks[arg.index()] |= shader[arg].op.class() == Class::Pure
                         || matches!(
                             shader[arg].op,
-                            Dpp | PermuteRow | PermuteRows | SwapHalves | Swizzle
+                            Dpp | Dpp8 | PermuteRow | PermuteRows | SwapHalves | Swizzle
                         )
                         || matches!(shader[arg].op, Gather | Scatter | ReadLane | WriteLane);
                 }
             }
         }
+        shuffles.into_iter().for_each(|value| marks[value.index()] = true);
         Self { marks, saved: None }
     }
 
@@ -46,6 +53,30 @@ impl WholeWave {
 
     pub fn is_on(&self) -> bool {
         self.saved.is_some()
+    }
+}
+
+/// For dual-source blending, neighbours trade colours: a swap, a choice by lane, and a swap back. The
+/// hardware then reads both lanes of a pair, so those steps must also run in a lane that was killed.
+/// The colours themselves need not.
+fn find_shuffle(shader: &Shader, data: Value, steps: &mut Vec<Value>, marks: &mut [bool]) {
+    let past_swap = |mut value: Value, steps: &mut Vec<Value>| {
+        let mut quad = None;
+        if let Some([inner]) = shader.matches(value, Op::WholeQuad) {
+            (quad, value) = (Some(value), inner);
+        }
+        if !matches!(shader[value].op, Op::Dpp | Op::Dpp8) {
+            return value;
+        }
+        steps.extend(quad.into_iter().chain([value]));
+        shader.args(value)[shader.args(value).len() - 1]
+    };
+    let choice = past_swap(data, steps);
+    if let Some([condition, a, b]) = shader.matches(choice, Op::Select) {
+        steps.push(choice);
+        marks[condition.index()] |= shader[condition].op.class() == Class::Pure;
+        past_swap(a, steps);
+        past_swap(b, steps);
     }
 }
 
@@ -125,6 +156,12 @@ impl Selector<'_> {
                 let (source, home) = (self.vector(source), self.writable_copy(old));
                 let mov = self.code.push(v_mov_b32, &[home], &[source, home]);
                 (mov.imm, mov.flags) = (inst.imm, flags::DPP);
+                home
+            }
+            (Op::Dpp8, &[source]) => {
+                let (source, home) = (self.vector(source), self.new_vector(1));
+                let mov = self.code.push(v_mov_b32, &[home], &[source]);
+                (mov.imm, mov.flags) = (inst.imm << 8, flags::DPP8);
                 home
             }
             (Op::PermuteRow | Op::PermuteRows, &[old, source, low, high]) => {

@@ -68,7 +68,10 @@ impl Selector<'_> {
         if self.place(value) == Place::Scalar {
             return Ok(self.scalar_load(value, access, address));
         }
-        if op == Op::Load {
+        if access.sparse {
+            let home = self.zeroed(self.shader[value].ty.0);
+            return self.access(op, access, address, &[home], home).map(|()| home);
+        } else if op == Op::Load {
             let home = self.new_vector(self.shader[value].ty.0);
             for start in (0..home.width()).step_by(4) {
                 let part = home.part(start, (home.width() - start).min(4));
@@ -80,8 +83,8 @@ impl Selector<'_> {
             return Ok(home);
         }
         let data = args[Address::ARGUMENTS];
-        let returns =
-            op == Op::Atomic && (self.uses.count(value) > 0 || access.atomic == Atomic::Swap);
+        let always_returns = matches!(access.atomic, Atomic::Swap | Atomic::OrderedAdd);
+        let returns = op == Op::Atomic && (self.uses.count(value) > 0 || always_returns);
         let width = self.shader[value].ty.0;
         // A buffer's atomic returns the old value in place of its data.
         let (data, home) = match (returns, access.space) {
@@ -98,6 +101,13 @@ impl Selector<'_> {
         }
         self.access(op, access, address, defs, data)?;
         Ok(defs.first().map_or(Operand::None, |def| def.part(0, width)))
+    }
+
+    /// A sparse load leaves its registers alone where it finds nothing, or nothing to report.
+    fn zeroed(&mut self, width: u8) -> Operand {
+        let home = self.new_vector(width);
+        self.copy(home, Operand::ZERO);
+        home
     }
 
     fn scalar_load(&mut self, value: Value, access: Access, address: Address) -> Operand {
@@ -228,15 +238,12 @@ impl Selector<'_> {
             }
             (self.prepare(sum, 0, true), Operand::None)
         };
+        let opcode = match access.atomic {
+            Atomic::OrderedAdd => global_atomic_ordered_add_b64,
+            _ => global_load_u8.plus(step(op, &access)),
+        };
         let flags = u32::from(access.policy) | if is_global { flags::GLOBAL } else { 0 };
-        self.issue(
-            op != Op::Load,
-            global_load_u8.plus(step(op, &access)),
-            defs,
-            &[lanes, base, data],
-            offset,
-            flags,
-        );
+        self.issue(op != Op::Load, opcode, defs, &[lanes, base, data], offset, flags);
     }
 
     fn lds(&mut self, op: Op, access: Access, address: Address, defs: &[Operand], data: Operand) {
@@ -293,6 +300,7 @@ impl Selector<'_> {
             self.split_offset(address.offset, access.offset, self.target.max_buffer_offset);
         let mut flags = u32::from(access.policy) | u32::from(access.format) << flags::LAYOUT_SHIFT;
         flags |= if lanes == Operand::None { 0 } else { flags::OFFSET };
+        flags |= u32::from(access.sparse) * flags::SPARSE;
         if access.indexed {
             flags |= flags::INDEX;
             if lanes == Operand::None {
@@ -348,6 +356,11 @@ impl Selector<'_> {
                 (data, Some(data))
             }
             _ if image.writes() => (self.vector(args[2]), None),
+            _ if image.sparse => {
+                flags |= flags::SPARSE;
+                let home = self.zeroed(width);
+                (home, Some(home))
+            }
             _ => (Operand::None, Some(self.new_vector(width))),
         };
         // The last address operand takes all the dwords that have none of their own.

@@ -6,6 +6,7 @@
 
 mod alu;
 mod control;
+mod counters;
 mod inputs;
 mod lanes;
 mod memory;
@@ -112,6 +113,8 @@ impl Selector<'_> {
             Op::Fence | Op::Barrier | Op::Drain | Op::Sleep | Op::SendMessage => {
                 self.synchronize(value)
             }
+            Op::Clock => self.clock(self.shader[value].imm == 1),
+            Op::OrderedCount | Op::StreamCount => self.stream_counter(value),
             Op::InterpP1
             | Op::InterpP2
             | Op::InterpMove

@@ -5,13 +5,14 @@
 //! running, every effect is masked to the live lanes.
 
 use super::Selector;
-use crate::ir::{Op, Shader, Value};
+use crate::ir::{HIGH_HALF, LOW_HALF, Op, Shader, Value};
 use crate::machine::Opcode::*;
-use crate::machine::{Bank, Operand};
+use crate::machine::{Bank, Operand, flags};
 
 const EXPORT_DONE: u32 = 1 << 11;
 const EXPORT_VALID_MASK: u32 = 1 << 12;
 const DEPTH_TARGET: u32 = 8;
+const DUAL_SOURCE_TARGETS: [u32; 2] = [21, 22];
 
 pub struct Helpers {
     /// The position of the last instruction that needs whole quads.
@@ -68,6 +69,10 @@ impl Helpers {
     }
 }
 
+pub fn is_dual_source_export(shader: &Shader, value: Value) -> bool {
+    shader[value].op == Op::Export && DUAL_SOURCE_TARGETS.contains(&(shader[value].imm >> 4 & 63))
+}
+
 /// Whether every instruction that reads M0 wants the same input there.
 pub fn has_one_m0(shader: &Shader) -> bool {
     let mut wanted = None;
@@ -77,7 +82,7 @@ pub fn has_one_m0(shader: &Shader) -> bool {
             shader[mask].op == Op::Input && *wanted.get_or_insert(mask) == mask
         }
         Op::Load | Op::Store | Op::Atomic => shader.access(value).space != crate::ir::Space::Gds,
-        op => op != Op::SendMessage,
+        op => !matches!(op, Op::SendMessage | Op::OrderedCount),
     })
 }
 
@@ -149,12 +154,15 @@ impl Selector<'_> {
                 const NO_WAIT: u32 = 7;
                 let (uses, home) =
                     ([0, 1, 2].map(|index| self.vector(args[index])), self.new_vector(1));
-                let opcode = if inst.op == Op::InterpInRegisterP10 {
-                    v_interp_p10_f32
-                } else {
-                    v_interp_p2_f32_inreg
-                };
-                self.code.push(opcode, &[home], &uses).imm = NO_WAIT;
+                let is_second = inst.op == Op::InterpInRegisterP2;
+                let is_half = inst.imm & (LOW_HALF | HIGH_HALF) != 0;
+                let opcode =
+                    v_interp_p10_f32.plus(2 * usize::from(is_half) + usize::from(is_second));
+                // The first step has parameters as its first and last source, the second as its first.
+                let parameters = if is_second { 0b001 } else { 0b101 };
+                let step = self.code.push(opcode, &[home], &uses);
+                step.imm = NO_WAIT;
+                step.flags = u32::from(inst.imm & HIGH_HALF != 0) * parameters * flags::SELECT;
                 home
             }
             _ => self.interpolate(value),
@@ -165,6 +173,17 @@ impl Selector<'_> {
         let (inst, args) = (self.shader[value], self.shader.args(value));
         let mask = self.scalar(args[args.len() - 1]);
         self.set_m0(mask);
+        if inst.imm & (LOW_HALF | HIGH_HALF) != 0 {
+            let (opcode, weight, sum) = match *args {
+                [sum, weight, _] => (v_interp_p2_f16, self.vector(weight), self.vector(sum)),
+                _ => (v_interp_p1ll_f16, self.vector(args[0]), Operand::None),
+            };
+            let home = self.new_vector(1);
+            let step = self.code.push(opcode, &[home], &[weight, Operand::M0, sum]);
+            (step.imm, step.flags) =
+                (inst.imm, u32::from(inst.imm & HIGH_HALF != 0) * flags::SELECT);
+            return home;
+        }
         let (opcode, home, source) = match inst.op {
             Op::InterpP1 => (v_interp_p1_f32, self.new_vector(1), self.vector(args[0])),
             Op::InterpP2 => (v_interp_p2_f32, self.writable_copy(args[0]), self.vector(args[1])),

@@ -10,7 +10,7 @@ use crate::machine::{Code, Inst, Operand, flags};
 const DESCRIPTOR_FLAGS: u32 = 0x31c1_6000;
 const STRIDE_OF_64: u32 = 1 << 21;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Scratch {
     /// Absent where the hardware finds the memory by itself.
     descriptor: Option<Operand>,

@@ -3,12 +3,19 @@
 use wavesmith_core::StageKind;
 
 use super::Translator;
+use super::buffer::atomic_named;
 use super::cast::format_of;
 use super::intrinsics::unknown;
+use super::memory::space;
 use super::operands::{Kind, Operand, Shape, require};
-use crate::ir::{CLAMP, Compare, Op, Source, Type, Value, counters};
+use crate::ir::{
+    Atomic, CLAMP, Compare, HIGH_HALF, LOW_HALF, Op, STREAM_SUBTRACTS, Source, Type, Value,
+    counters,
+};
 use crate::target::Encoding;
 use crate::{Result, lacks};
+
+const GET_REAL_TIME: u32 = 0x83;
 
 /// AMDGPU intrinsics from dwords to a dword.
 fn dword_op(name: &str) -> Option<Op> {
@@ -85,6 +92,25 @@ impl Translator<'_> {
             let field = self.immediate(operand)?;
             require(field < 1 << width).map(|()| word << width | field)
         })
+    }
+
+    pub(super) fn clock(&mut self, is_real_time: bool, shape: Shape) -> Result<Operand> {
+        let time = self.b.emit(Op::Clock, Type::PAIR, &[], is_real_time.into());
+        self.unpack_tuple(time, shape)
+    }
+
+    /// A step of interpolating a 16-bit attribute. The last step gives a half, and the first a single.
+    fn interpolate_half(
+        &mut self,
+        op: Op,
+        args: &[Operand],
+        imm: u32,
+        high: Operand,
+    ) -> Result<Value> {
+        let args = args.iter().map(|&arg| self.single(arg)).collect::<Result<Vec<_>>>()?;
+        let half = if self.immediate(high)? == 0 { LOW_HALF } else { HIGH_HALF };
+        require(args.len() == op.signature().len())?;
+        Ok(self.b.emit(op, Type::DWORD, &args, imm | half))
     }
 
     fn ballot(&mut self, condition: Operand, shape: Shape) -> Result<Operand> {
@@ -190,7 +216,72 @@ impl Translator<'_> {
             ("set.inactive", [_, _]) => return self.across_lanes(Op::SetInactive, args, &[], 0),
             ("wwm" | "strict.wwm", [_]) => return self.across_lanes(Op::WholeWave, args, &[], 0),
             ("wqm", [_]) if is_pixel => return self.across_lanes(Op::WholeQuad, args, &[], 0),
-            ("softwqm", &[a]) => return Ok(a),
+            // Only pixel shaders have helper lanes.
+            ("softwqm" | "wqm", &[a]) => return Ok(a),
+            ("mov.dpp8", &[a, sources]) => {
+                return self.across_lanes(Op::Dpp8, &[a], &[], self.fields(&[(sources, 24)])?);
+            }
+            (
+                "interp.p1.f16" | "interp.p2.f16",
+                &[ref values @ .., channel, attribute, high, mask],
+            ) if is_pixel => {
+                let op = if name == "interp.p1.f16" { Op::InterpP1 } else { Op::InterpP2 };
+                let imm = self.fields(&[(channel, 2), (attribute, 6)])?;
+                self.interpolate_half(op, &[values, &[mask]].concat(), imm, high)?
+            }
+            ("interp.inreg.p10.f16", &[ref values @ .., high]) => {
+                self.interpolate_half(Op::InterpInRegisterP10, values, 0, high)?
+            }
+            ("interp.inreg.p2.f16", &[ref values @ .., high]) => {
+                self.interpolate_half(Op::InterpInRegisterP2, values, 0, high)?
+            }
+            ("mqsad.u32.u8", &[bytes, reference, sums]) => {
+                let ([low, high], reference) = (self.wide(bytes, 0), self.single(reference)?);
+                return self.map(shape, |t, index| {
+                    let shift = t.b.constant(index as u32);
+                    let window = t.b.op(Op::AlignByte, &[high, low, shift]);
+                    Ok([
+                        t.b.op(Op::MaskedSad, &[window, reference, t.part(sums, index)]),
+                        Value::UNDEF,
+                    ])
+                });
+            }
+            ("s.memtime" | "s.memrealtime", []) => return self.clock(name != "s.memtime", shape),
+            ("s.sendmsg.rtn", &[message]) if self.immediate(message)? == GET_REAL_TIME => {
+                return self.clock(true, shape);
+            }
+            ("ds.ordered.add", &[ticket, amount, _, _, _, index, releases, is_done])
+                if self.target.encoding == Encoding::Gfx11 =>
+            {
+                let index = self.immediate(index)?;
+                let (counter, dwords) = (index & 63, index >> 24);
+                require((1..=4).contains(&dwords))?;
+                let imm = (dwords - 1) << 14 | self.fields(&[(releases, 1), (is_done, 1)])? << 8;
+                return self.dwords(Op::OrderedCount, &[amount, ticket], imm | counter << 2, shape);
+            }
+            ("ds.add.gs.reg.rtn" | "ds.sub.gs.reg.rtn", &[amount, register]) => {
+                let sign = if name.starts_with("ds.sub") { STREAM_SUBTRACTS } else { 0 };
+                return self.dwords(
+                    Op::StreamCount,
+                    &[amount],
+                    sign | self.fields(&[(register, 16)])?,
+                    shape,
+                );
+            }
+            ("global.atomic.ordered.add.b64", &[pointer, data])
+                if pointer.shape.kind == Kind::Pointer(space::GLOBAL) =>
+            {
+                return self.relaxed_atomic(Atomic::OrderedAdd, pointer, data);
+            }
+            // Newer versions of LLVM write these as `atomicrmw`.
+            (_, &[pointer, data, ..])
+                if let Some(atomic @ (Atomic::FAdd | Atomic::FMin | Atomic::FMax)) = name
+                    .strip_prefix("ds.")
+                    .or(name.strip_prefix("global.atomic."))
+                    .and_then(atomic_named) =>
+            {
+                return self.relaxed_atomic(atomic, pointer, data);
+            }
             ("ps.live" | "live.mask", []) if is_pixel => {
                 self.b.emit(Op::IsLive, Type::BOOL, &[], 0)
             }
@@ -212,7 +303,7 @@ impl Translator<'_> {
                 return self.dwords(Op::InterpMove, &[mask], imm, shape);
             }
             ("implicit.buffer.ptr", []) if self.entry.kind != StageKind::Kernel => {
-                let halves = [0, 1].map(|index| self.input(Source::Sgpr, index));
+                let halves = [0, 1].map(|index| self.b.input(Source::Sgpr, index));
                 return self.of_parts(shape, &halves);
             }
             ("workgroup.id.x" | "workgroup.id.y" | "workgroup.id.z", []) => {
@@ -222,7 +313,7 @@ impl Translator<'_> {
                 self.local_id(name.as_bytes()[name.len() - 1] - b'x')?
             }
             ("wave.id", []) if self.target.ids_in_trap_registers => {
-                let register = self.input(Source::TrapRegister, 8);
+                let register = self.b.input(Source::TrapRegister, 8);
                 self.b.field(Op::UBfe, register, 25, 5)
             }
             ("wavefrontsize", []) => self.b.constant(self.target.lanes()),
@@ -234,9 +325,6 @@ impl Translator<'_> {
     pub(super) fn amdgpu_effect(&mut self, name: &str, args: &[Operand]) -> Result<()> {
         let is_pixel = self.entry.kind == StageKind::Ps;
         match (name, args) {
-            ("exp" | "exp.compr", _) if self.target.needs_export_priority() => {
-                return Err(lacks(format_args!("exports on {}", self.target.gpu)));
-            }
             ("exp", &[target, enabled, a, b, c, d, done, valid]) => {
                 let word = self.fields(&[(enabled, 4), (target, 7), (done, 1), (valid, 1)])?;
                 let mut data = [Value::UNDEF; 4];
@@ -256,7 +344,7 @@ impl Translator<'_> {
                 self.b.effect(Op::Export, &data, word | COMPRESSED);
             }
             ("wqm.demote" | "kill", &[stays]) if is_pixel => {
-                self.demote(self.single(stays)?, name == "kill")
+                self.b.demote(self.single(stays)?, name == "kill")
             }
             ("init.exec", &[mask]) if self.b.depth() == 1 && self.has_every_lane(mask) => {
                 self.b.effect(Op::EnableAllLanes, &[], 0);
@@ -273,8 +361,8 @@ impl Translator<'_> {
                 );
             }
             ("s.barrier", []) => self.b.effect(Op::Barrier, &[], 0),
-            // It only keeps accesses in order, as every fence does.
-            ("wave.barrier", []) => self.b.effect(Op::Drain, &[], 0),
+            // These only keep accesses in order, as every fence does.
+            ("wave.barrier", []) | ("s.nop", [_]) => self.b.effect(Op::Drain, &[], 0),
             ("s.sleep", &[time]) => self.b.effect(Op::Sleep, &[], self.immediate(time)? & 0xffff),
             ("s.waitcnt", &[word]) if !self.target.split_counters => {
                 let word = self.immediate(word)?;
@@ -308,22 +396,5 @@ impl Translator<'_> {
         let ones = self.b.constant(u32::MAX);
         (0..self.target.mask_width().into())
             .all(|half| self.b.compare(Compare::Eq, self.part(mask, half), ones) == Value::TRUE)
-    }
-
-    /// A killed lane leaves at once. A demoted one helps its quad, but must not keep a loop going
-    /// once the whole quad is demoted.
-    fn demote(&mut self, stays: Value, kills: bool) {
-        self.b.effect(Op::Demote, &[stays], 0);
-        let stays = match (kills, self.b.is_in_loop()) {
-            (true, _) => stays,
-            (false, true) => self.b.emit(Op::IsQuadLive, Type::BOOL, &[], 0),
-            (false, false) => return,
-        };
-        let leaves = self.b.op(Op::Not, &[stays]);
-        let region = self.b.begin(Op::If, &[leaves]);
-        self.leave_shader();
-        self.b.begin_else();
-        self.b.jump(region, &[]);
-        self.b.end(&mut Vec::new());
     }
 }

@@ -56,14 +56,12 @@ impl Translator<'_> {
             (Kind::Float, 4) => self.float_quotient(a, b, leeway),
             (Kind::Float, _) => Err(lacks("frem")),
             (Kind::Integer, 0..=2) => self.integer_op([IAdd, ISub, IMul][opcode as usize], a, b),
-            (Kind::Integer, 3..=6) if (2..=32).contains(&a.shape.bits) => {
-                self.map(a.shape, |t, i| {
-                    let signed = opcode.is_multiple_of(2);
-                    let [x, y] = [a, b].map(|operand| t.extended(operand, i, signed));
-                    Ok(narrow(t.b.divide(x, y, signed)[usize::from(opcode > 4)]))
-                })
-            }
-            (Kind::Integer, 3..=6) => Err(lacks(format_args!("division of {} bits", a.shape.bits))),
+            (Kind::Integer, 3..=6) if a.shape.bits == 1 => Err(lacks("division of booleans")),
+            (Kind::Integer, 3..=6) => self.map(a.shape, |t, index| {
+                let ([x, y], signed) =
+                    ([a, b].map(|operand| t.wide(operand, index)), opcode.is_multiple_of(2));
+                Ok(t.b.divide_integers(a.shape.bits.into(), x, y, signed)[usize::from(opcode > 4)])
+            }),
             (Kind::Integer, 7..=12) => {
                 self.integer_op([Shl, LShr, AShr, And, Or, Xor][opcode as usize - 7], a, b)
             }
@@ -77,44 +75,11 @@ impl Translator<'_> {
     }
 
     pub(super) fn integer_op(&mut self, op: Op, a: Operand, b: Operand) -> Result<Operand> {
-        use Op::*;
         require(a.shape == b.shape)?;
-        let bits = a.shape.bits;
-        let signed = matches!(op, AShr | SMin | SMax | SAddSat | SSubSat);
+        let bits = a.shape.bits.into();
         self.map(a.shape, |t, index| {
-            let (x, y) = (t.wide(a, index), t.wide(b, index));
-            Ok(match (op, bits) {
-                (IAdd | ISub, 1) => narrow(t.b.op(Xor, &[x[0], y[0]])),
-                (IMul, 1) => narrow(t.b.op(And, &[x[0], y[0]])),
-                (And | Or | Xor, 64) => [0, 1].map(|half| t.b.op(op, &[x[half], y[half]])),
-                (IAdd, 64) => t.b.wide_sum(Add64, x, y),
-                (ISub, 64) => t.b.wide_sum(Sub64, x, y),
-                (IMul, 64) => t.b.wide_product(x, y),
-                (Shl, 64) => t.b.wide_shift(Shl64, x, y[0]),
-                (LShr, 64) => t.b.wide_shift(LShr64, x, y[0]),
-                (AShr, 64) => t.b.wide_shift(AShr64, x, y[0]),
-                (SMin | SMax | UMin | UMax, 64) => {
-                    let is_less =
-                        t.b.wide_compare(if signed { Compare::SLt } else { Compare::ULt }, x, y);
-                    let (x, y) = if matches!(op, SMin | UMin) { (x, y) } else { (y, x) };
-                    t.b.wide_select(is_less, x, y)
-                }
-                (And | Or | Xor | IAdd | ISub | IMul, _) | (_, 32) => {
-                    narrow(t.b.op(op, &[x[0], y[0]]))
-                }
-                (UAddSat | USubSat | SAddSat | SSubSat, 2..32) => {
-                    let spare = 32 - u32::from(bits);
-                    let raised = [x[0], y[0]].map(|value| t.b.with(Shl, value, spare));
-                    let result = t.b.op(op, &raised);
-                    narrow(t.b.with(LShr, result, spare))
-                }
-                (_, 2..32) => {
-                    let x = if op == Shl { x[0] } else { t.extended(a, index, signed) };
-                    let y = t.extended(b, index, signed);
-                    narrow(t.b.op(op, &[x, y]))
-                }
-                _ => return Err(lacks(format_args!("{op:?} of {bits} bits"))),
-            })
+            let result = t.b.integer(op, bits, t.wide(a, index), t.wide(b, index));
+            result.ok_or_else(|| lacks(format_args!("{op:?} of {bits} bits")))
         })
     }
 
@@ -154,8 +119,33 @@ impl Translator<'_> {
         } else if leeway.error >= 2.5 && a.shape.bits == 32 && !self.keeps_denormals() {
             self.map(a.shape, |t, i| Ok(narrow(t.b.quick_quotient(t.part(a, i), t.part(b, i)))))
         } else {
-            Err(lacks("correctly rounded fdiv"))
+            self.through_doubles("fdiv", &[a, b], leeway)
         }
+    }
+
+    /// `fdiv` or `sqrt` within a double's last place, which rounds any narrower result correctly.
+    pub(super) fn through_doubles(
+        &mut self,
+        name: &str,
+        args: &[Operand],
+        leeway: Leeway,
+    ) -> Result<Operand> {
+        let format = format_of(args[0].shape)?;
+        if format == Float::Double && !leeway.approximate && leeway.error < 1.0 {
+            return Err(lacks(format_args!("correctly rounded {name} of doubles")));
+        }
+        self.map(args[0].shape, |t, index| {
+            let mut double = |operand| {
+                let value = t.float(operand, index);
+                t.b.convert_float(value, format, Float::Double)
+            };
+            let result = match (double(args[0]), args.get(1).map(|&divisor| double(divisor))) {
+                (a, Some(b)) => t.b.double_quotient(a, b),
+                (a, None) => t.b.double_root(a),
+            };
+            let result = t.b.convert_float(result, Float::Double, format);
+            Ok(t.split(result))
+        })
     }
 
     pub(super) fn compare(&mut self, predicate: u64, a: Operand, b: Operand) -> Result<Operand> {
@@ -176,12 +166,12 @@ impl Translator<'_> {
                     let compare =
                         [Eq, Ne, UGt, UGe, ULt, ULe, SGt, SGe, SLt, SLe][predicate as usize - 32];
                     match a.shape.bits {
-                        ..=32 => {
-                            let [x, y] =
-                                [a, b].map(|operand| t.extended(operand, index, predicate >= 38));
-                            t.b.compare(compare, x, y)
-                        }
-                        64 => t.b.wide_compare(compare, t.wide(a, index), t.wide(b, index)),
+                        bits @ (..=32 | 64) => t.b.compare_integers(
+                            compare,
+                            bits.into(),
+                            t.wide(a, index),
+                            t.wide(b, index),
+                        ),
                         bits => return Err(lacks(format_args!("comparisons of {bits} bits"))),
                     }
                 }

@@ -10,27 +10,8 @@ const VOLATILE: u32 = 1 << 31;
 
 /// By the names that buffer and image intrinsics use.
 pub fn atomic_named(name: &str) -> Option<Atomic> {
-    use Atomic::*;
     let names = "swap cmpswap add sub smin umin smax umax and or xor inc dec fadd fmin fmax";
-    let all = [
-        Swap,
-        CompareSwap,
-        Add,
-        Sub,
-        SMin,
-        UMin,
-        SMax,
-        UMax,
-        And,
-        Or,
-        Xor,
-        Increment,
-        Decrement,
-        FAdd,
-        FMin,
-        FMax,
-    ];
-    names.split(' ').zip(all).find(|entry| entry.0 == name).map(|entry| entry.1)
+    names.split(' ').zip(Atomic::ALL).find(|entry| entry.0 == name).map(|entry| entry.1)
 }
 
 impl Translator<'_> {

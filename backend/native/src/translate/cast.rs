@@ -18,7 +18,7 @@ const FLOAT_TRUNCATE: u64 = 7;
 const FLOAT_EXTEND: u64 = 8;
 const POINTER_TO_INTEGER: u64 = 9;
 const INTEGER_TO_POINTER: u64 = 10;
-const BITCAST: u64 = 11;
+pub const BITCAST: u64 = 11;
 const CHANGE_SPACE: u64 = 12;
 
 pub fn format_of(shape: Shape) -> Result<Float> {
@@ -86,48 +86,24 @@ impl Translator<'_> {
     fn convert(&mut self, opcode: u64, from: Operand, to: Shape) -> Result<Wide> {
         let (old, new) = (from.shape.bits, to.bits);
         let result = match opcode {
-            TO_UNSIGNED | TO_SIGNED if (2..=32).contains(&new) => {
-                let op = if opcode == TO_SIGNED { Op::ToSigned } else { Op::ToUnsigned };
-                let (format, value) = match format_of(from.shape)? {
-                    Float::Double => (Float::Double, self.tuple(from)?),
-                    _ => (Float::Single, self.as_single(from)?),
-                };
-                self.b.emit(op, Type::DWORD, &[value], format as u32)
+            TO_UNSIGNED | TO_SIGNED if new > 1 => {
+                let (format, value) = (format_of(from.shape)?, self.float(from, 0));
+                return Ok(self.b.float_to_integer(value, format, new.into(), opcode == TO_SIGNED));
             }
-            FROM_UNSIGNED | FROM_SIGNED if old <= 32 => {
-                let signed = opcode == FROM_SIGNED;
-                let op = if signed { Op::FromSigned } else { Op::FromUnsigned };
-                let value = self.b.extend(self.part(from, 0), old.into(), signed);
-                if format_of(to)? == Float::Double {
-                    self.b.emit(op, Type::PAIR, &[value], Float::Double as u32)
-                } else {
-                    // A single holds every integer exactly that does not overflow a half.
-                    let single = self.b.op(op, &[value]);
-                    self.change_single(single, format_of(to)?)
-                }
-            }
+            FROM_UNSIGNED | FROM_SIGNED if old <= 32 || old == 64 => self.b.integer_to_float(
+                self.wide(from, 0),
+                old.into(),
+                opcode == FROM_SIGNED,
+                format_of(to)?,
+            ),
+            // By way of a single, a double would be rounded twice.
             FLOAT_TRUNCATE | FLOAT_EXTEND if (old, new) != (64, 16) => {
-                let single = self.as_single(from)?;
-                self.change_single(single, format_of(to)?)
+                let value = self.float(from, 0);
+                self.b.convert_float(value, format_of(from.shape)?, format_of(to)?)
             }
             _ => return Err(lacks(format_args!("this conversion from {old} to {new} bits"))),
         };
         Ok(self.split(result))
-    }
-
-    fn as_single(&mut self, from: Operand) -> Result<Value> {
-        let (format, value) = (format_of(from.shape)?, self.float(from, 0));
-        Ok(match format {
-            Float::Single => value,
-            _ => self.b.emit(Op::ToSingle, Type::DWORD, &[value], format as u32),
-        })
-    }
-
-    fn change_single(&mut self, single: Value, to: Float) -> Value {
-        match to {
-            Float::Single => single,
-            _ => self.b.emit(Op::FromSingle, to.ty(), &[single], to as u32),
-        }
     }
 
     /// An element as one value, which is a pair for 64 bits.
@@ -184,11 +160,7 @@ impl Translator<'_> {
                     return t.part(from, half);
                 }
                 let (low, high) = (t.part(from, 2 * half), t.part(from, 2 * half + 1));
-                if high == Value::UNDEF {
-                    return low;
-                }
-                let both = [t.b.with(Op::And, low, 0xff), t.b.with(Op::Shl, high, 8)];
-                t.b.op(Op::Or, &both)
+                if high == Value::UNDEF { low } else { t.b.join(&[low, high], 8) }
             });
             Ok([t.b.op(Op::Pack, &halves), Value::UNDEF])
         })

@@ -6,7 +6,7 @@ use super::Translator;
 use super::operands::{Kind, Shape, require, tuple_type};
 use crate::bitcode::{Body, Definition, Module, Type, TypeId};
 use crate::budget::limit;
-use crate::ir::{self, Access, Address, Argument, Op, Source, Space, Value};
+use crate::ir::{self, Access, Address, Op, Source, Space, Value};
 use crate::target::Target;
 use crate::{Result, lacks};
 
@@ -66,15 +66,10 @@ pub fn entry_points<'a>(module: &'a Module, options: &Options) -> Result<Vec<Ent
             continue;
         };
         let name = module.name(&function.name)?;
-        let kind = match function.calling_convention {
-            87 => StageKind::Vs,
-            88 => StageKind::Gs,
-            89 => StageKind::Ps,
-            90 => StageKind::Cs,
-            76 | 91 => StageKind::Kernel,
-            93 => StageKind::Hs,
-            _ => return Err(lacks(format_args!("calls, and the calling convention of `{name}`"))),
-        };
+        // Since gfx9, these two stages run only as part of the next one.
+        let kind = StageKind::of_calling_convention(function.calling_convention)
+            .filter(|kind| !matches!(kind, StageKind::Ls | StageKind::Es))
+            .ok_or_else(|| lacks(format_args!("calls, and the calling convention of `{name}`")))?;
         if name.is_empty() || name.contains('\0') {
             return Err(Error::invalid("an entry point needs a name"));
         }
@@ -210,21 +205,10 @@ impl<'a> Translator<'a> {
         }
     }
 
-    /// Reads a register that the hardware or the driver fills.
-    pub(super) fn input(&mut self, source: Source, index: u8) -> Value {
-        let (argument, known) =
-            (Argument { source, index }, &mut self.b.shader.interface.arguments);
-        let position = known.iter().position(|known| *known == argument).unwrap_or(known.len());
-        if position == known.len() {
-            known.push(argument);
-        }
-        self.b.emit(Op::Input, ir::Type::DWORD, &[], position as u32)
-    }
-
     fn place_arguments(&mut self) -> Result<()> {
         const PIXEL_INPUTS: u8 = 16;
         for index in 0..RING_SGPRS {
-            self.input(Source::Sgpr, index);
+            self.b.input(Source::Sgpr, index);
         }
         let (mut sgprs, mut vgprs, mut pixel_inputs) = (usize::from(RING_SGPRS), 0, 0);
         for (index, &ty) in self.entry.parameters.iter().enumerate() {
@@ -245,7 +229,7 @@ impl<'a> Translator<'a> {
             limit(*next + count, max, "registers of arguments")?;
             let dwords = self
                 .map(Shape { count: count as u16, ..Shape::integer(32) }, |t, dword| {
-                    Ok([t.input(source, (*next + dword) as u8), Value::UNDEF])
+                    Ok([t.b.input(source, (*next + dword) as u8), Value::UNDEF])
                 })?;
             *next += count;
             let operand = self.unpack(dwords, shape)?;
@@ -256,7 +240,8 @@ impl<'a> Translator<'a> {
 
     fn load_kernel_arguments(&mut self) -> Result<()> {
         let first = if self.target.architected_scratch { 0 } else { SCRATCH_DESCRIPTOR_SGPRS };
-        let inputs: Vec<_> = (0..first + 2).map(|index| self.input(Source::Sgpr, index)).collect();
+        let inputs: Vec<_> =
+            (0..first + 2).map(|index| self.b.input(Source::Sgpr, index)).collect();
         let address = Address::new(self.b.collect(&inputs[first.into()..]), Value::ZERO);
         let mut end = 0u64;
         for (index, &ty) in self.entry.parameters.iter().enumerate() {
@@ -282,14 +267,9 @@ impl<'a> Translator<'a> {
     pub(super) fn workgroup_id(&mut self, axis: u8) -> Result<Value> {
         require(matches!(self.entry.kind, StageKind::Cs | StageKind::Kernel))?;
         if self.target.ids_in_trap_registers {
-            let register = self.input(Source::TrapRegister, if axis == 0 { 9 } else { 7 });
-            Ok(if axis == 0 {
-                register
-            } else {
-                self.b.field(Op::UBfe, register, 16 * u32::from(axis - 1), 16)
-            })
+            Ok(self.b.workgroup_id_in_trap_registers(axis))
         } else if self.entry.kind == StageKind::Kernel {
-            Ok(self.input(Source::SystemSgpr, axis))
+            Ok(self.b.input(Source::SystemSgpr, axis))
         } else {
             Err(lacks(
                 "llvm.amdgcn.workgroup.id in a shader, on a GPU that passes it as an argument",
@@ -302,9 +282,9 @@ impl<'a> Translator<'a> {
             return Err(lacks("llvm.amdgcn.workitem.id outside a kernel"));
         }
         // This also tells the hardware how many ids to load.
-        let own = self.input(Source::Vgpr, axis);
+        let own = self.b.input(Source::Vgpr, axis);
         if self.target.packed_local_ids {
-            let packed = self.input(Source::Vgpr, 0);
+            let packed = self.b.input(Source::Vgpr, 0);
             return Ok(self.b.field(Op::UBfe, packed, 10 * u32::from(axis), 10));
         }
         self.b.assume_zeros(own, !1023);

@@ -162,14 +162,10 @@ impl<'a> Translator<'a> {
                 require(result.len() == self.b.shader.interface.results.len())?;
                 self.b.jump(Region::ROOT, &self.parts[result.range()]);
             }
-            inst::RETURN | inst::UNREACHABLE => self.leave_shader(),
+            inst::RETURN | inst::UNREACHABLE => self.b.leave_shader(),
             _ => {}
         }
         Ok(())
-    }
-
-    pub(super) fn leave_shader(&mut self) {
-        self.b.jump(Region::ROOT, &vec![Value::UNDEF; self.b.shader.interface.results.len()]);
     }
 
     fn condition(&mut self, graph: &Graph, node: u32) -> Result<Value> {

@@ -40,14 +40,6 @@ fn parse(name: &str) -> Option<Image> {
     };
     let has = |word| words.clone().any(|other| other == word);
     words.clone().all(|word| known.contains(&word)).then_some(Image {
-        kind,
-        dimension: DIMENSIONS.iter().position(|entry| entry.0 == dimension)? as u8,
-        components: 0,
-        policy: 0,
-        unnormalized: false,
-        half_address: false,
-        half_gradients: false,
-        half_data: false,
         compare: has("c"),
         offset: has("o"),
         clamp: has("cl"),
@@ -55,6 +47,7 @@ fn parse(name: &str) -> Option<Image> {
         gradients: has("d"),
         level: has("l") || has("mip"),
         level_zero: has("lz"),
+        ..Image::new(kind, DIMENSIONS.iter().position(|entry| entry.0 == dimension)? as u8)
     })
 }
 
@@ -82,7 +75,14 @@ impl Translator<'_> {
                 let data = take(args, 1)?[0];
                 (self.tuple(data)?, data.shape)
             }
-            _ => (Value::UNDEF, result.ok_or_else(mismatch)?),
+            _ => match result.ok_or_else(mismatch)? {
+                // The texel, and then the word that tells whether it is resident.
+                Shape { kind: Kind::Aggregate(ty), .. } => {
+                    image.sparse = true;
+                    (Value::UNDEF, self.shape(self.module.types.member(ty, 0)?.0)?)
+                }
+                texel => (Value::UNDEF, texel),
+            },
         };
         if !matches!(image.kind, ImageKind::Atomic(_)) {
             image.components = self.immediate(take(args, 1)?[0])? as u8 & 15;
@@ -107,8 +107,8 @@ impl Translator<'_> {
             image.unnormalized = self.immediate(sampler[1])? != 0;
         }
         let &&[failure_control, policy] = &*args else { return Err(mismatch()) };
-        if self.immediate(failure_control)? != 0 || matches!(shape.kind, Kind::Aggregate(_)) {
-            return Err(lacks("sparse image accesses"));
+        if self.immediate(failure_control)? != u32::from(image.sparse) {
+            return Err(lacks("warnings about an image's level of detail, and sparse stores"));
         }
         image.policy = self.policy(policy)?.0;
 
@@ -127,9 +127,17 @@ impl Translator<'_> {
                 self.unpack_tuple(old, shape).map(Some)
             }
             _ => {
-                let texel = self.b.image(tuple_type(moved)?, image, &operands);
-                let texel = self.unpack_tuple(texel, moved)?;
-                self.map(shape, |t, index| Ok([t.part(texel, index), Value::UNDEF])).map(Some)
+                let count = usize::from(tuple_type(moved)?.0);
+                let loaded =
+                    self.b.image(Type(count as u8 + u8::from(image.sparse)), image, &operands);
+                let dwords = Shape { count: count as u16, ..Shape::integer(32) };
+                let dwords =
+                    self.map(dwords, |t, index| Ok([t.b.extract(loaded, index), Value::UNDEF]))?;
+                let texel = self.unpack(dwords, moved)?;
+                let mut parts: Vec<_> =
+                    (0..shape.parts()).map(|index| self.part(texel, index)).collect();
+                parts.extend(image.sparse.then(|| self.b.extract(loaded, count)));
+                self.of_parts(result.unwrap_or(shape), &parts).map(Some)
             }
         }
     }

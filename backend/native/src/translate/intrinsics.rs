@@ -1,4 +1,4 @@
-//! Calls, which must be of intrinsics or of Mesa's empty inline assembly.
+//! Calls, which must be of intrinsics or of Mesa's inline assembly.
 
 use std::f32::consts::TAU;
 
@@ -6,10 +6,10 @@ use wavesmith_core::Error;
 
 use super::Translator;
 use super::arithmetic::Leeway;
-use super::cast::{TO_SIGNED, TO_UNSIGNED};
-use super::operands::{Cursor, Operand, Shape, mismatch, require};
+use super::cast::{BITCAST, TO_SIGNED, TO_UNSIGNED};
+use super::operands::{Cursor, Operand, Shape, require};
 use crate::bitcode::codes::{constant, inst};
-use crate::bitcode::{Definition, Instruction, Metadata, Record, Type as LlvmType};
+use crate::bitcode::{Definition, Instruction, Metadata, Type as LlvmType};
 use crate::budget::limit;
 use crate::ir::{Op, Symbol, Value};
 use crate::{Result, lacks};
@@ -83,13 +83,19 @@ fn integer_op(name: &str) -> Option<Op> {
     })
 }
 
+fn reduction(name: &str) -> Option<Op> {
+    let plain =
+        [("add", Op::IAdd), ("mul", Op::IMul), ("and", Op::And), ("or", Op::Or), ("xor", Op::Xor)];
+    plain.into_iter().find(|entry| entry.0 == name).map(|entry| entry.1).or(integer_op(name))
+}
+
 impl Translator<'_> {
     pub(super) fn call(
         &mut self,
         cursor: &mut Cursor<'_>,
         instruction: &Instruction,
     ) -> Result<Option<Operand>> {
-        let (module, _attributes, flags) = (self.module, cursor.next()?, cursor.next()?);
+        let (module, attributes, flags) = (self.module, cursor.next()?, cursor.next()?);
         let fast_math = if flags & inst::CALL_HAS_FAST_MATH != 0 { cursor.next()? } else { 0 };
         let (result, parameters) = module.types.signature(module.types.id(cursor.next()?)?)?;
         let result =
@@ -127,6 +133,10 @@ impl Translator<'_> {
             (Some(name), _) if name.starts_with("raw.") || name.starts_with("struct.") => {
                 self.buffer(name, args, result)?
             }
+            (None, None) if matches!(name, "memcpy" | "memcpy.inline" | "memmove" | "memset") => {
+                self.copy_or_fill(name, args, attributes).map(|()| None)?
+            }
+            (None, Some(_)) if name == "masked.gather" => Some(self.gather(args, attributes)?),
             (Some(name), Some(shape)) => Some(self.amdgpu_value(name, args, shape)?),
             (Some(name), None) => self.amdgpu_effect(name, args).map(|()| None)?,
             (None, Some(shape)) => {
@@ -135,31 +145,6 @@ impl Translator<'_> {
             (None, None) => return Err(lacks(format_args!("the intrinsic `{full_name}`"))),
         };
         require(operand.map(|operand| operand.shape) == result).map(|()| operand)
-    }
-
-    /// Mesa stops LLVM from moving or merging a value with a comment in inline assembly. Nothing
-    /// here moves an instruction that depends on other lanes, so the value just passes through.
-    fn inline_assembly(
-        &mut self,
-        record: &Record,
-        cursor: &mut Cursor<'_>,
-        result: Option<Shape>,
-    ) -> Result<Option<Operand>> {
-        let [_, _, length, rest @ ..] = self.module.operands(record) else {
-            return Err(mismatch());
-        };
-        let (text, constraints) = rest.split_at_checked(*length as usize).ok_or_else(mismatch)?;
-        let is_comment =
-            text.first().is_none_or(|&c| c == u64::from(b';')) && !text.contains(&u64::from(b'\n'));
-        let constraints_are =
-            |wanted: &str| constraints.iter().skip(1).copied().eq(wanted.bytes().map(u64::from));
-        match result {
-            None if is_comment && constraints_are("") => Ok(None),
-            Some(_) if is_comment && (constraints_are("=v,0") || constraints_are("=s,0")) => {
-                self.untyped(cursor).map(Some)
-            }
-            _ => Err(lacks("inline assembly other than a comment")),
-        }
     }
 
     fn layout_value(&mut self, node: u32) -> Result<Operand> {
@@ -201,6 +186,31 @@ impl Translator<'_> {
     ) -> Result<Operand> {
         match (name, args) {
             (_, &[a, b]) if let Some(op) = integer_op(name) => self.integer_op(op, a, b),
+            ("ctpop", &[a]) if shape == Shape::integer(128) => {
+                let count = (0..4).fold(Value::ZERO, |sum, index| {
+                    let own = self.b.op(Op::BitCount, &[self.part(a, index)]);
+                    self.b.op(Op::IAdd, &[sum, own])
+                });
+                self.of_parts(shape, &[count, Value::ZERO, Value::ZERO, Value::ZERO])
+            }
+            ("bswap", &[a]) if shape.count == 1 && shape.bits.is_multiple_of(16) => {
+                let bytes = Shape { count: shape.bits / 8, ..Shape::integer(8) };
+                let forwards = self.cast(BITCAST, a, bytes)?;
+                let backwards =
+                    self.map(bytes, |t, index| Ok(t.wide(forwards, forwards.len() - 1 - index)))?;
+                self.cast(BITCAST, backwards, shape)
+            }
+            ("fshl", &[high, low, amount]) if shape.bits == 32 => self.map(shape, |t, index| {
+                let pair = [t.part(low, index), t.part(high, index)];
+                let amount = t.b.with(Op::And, t.part(amount, index), 31);
+                Ok([t.b.wide_shift(Op::Shl64, pair, amount)[1], Value::UNDEF])
+            }),
+            (_, &[a]) if let Some(op) = name.strip_prefix("vector.reduce.").and_then(reduction) => {
+                (1..a.shape.count.into())
+                    .try_fold(a.element(0), |sum, index| self.integer_op(op, sum, a.element(index)))
+            }
+            ("readcyclecounter", []) => self.clock(false, shape),
+            ("readsteadycounter", []) => self.clock(true, shape),
             ("ctpop", &[a]) => self.bit_op(Op::BitCount, a, false),
             ("bitreverse", &[a]) => self.bit_op(Op::BitReverse, a, false),
             ("cttz", &[a, poison]) => {
@@ -244,11 +254,11 @@ impl Translator<'_> {
                 let turns = t.b.with(Op::FMul, t.part(a, index), TAU.recip().to_bits());
                 Ok([t.b.op(if name == "sin" { Op::Sin } else { Op::Cos }, &[turns]), Value::UNDEF])
             }),
-            ("sqrt", _)
+            ("sqrt", [_])
                 if shape.bits > 16
                     && !(shape.bits == 32 && (leeway.approximate || leeway.error >= 1.0)) =>
             {
-                Err(lacks("correctly rounded llvm.sqrt"))
+                self.through_doubles(name, args, leeway)
             }
             ("sqrt" | "exp2" | "log2", &[a]) => {
                 let op = [Op::Sqrt, Op::Exp2, Op::Log2]

@@ -5,7 +5,7 @@ use super::operands::{Cursor, Kind, Operand, Shape, mismatch, require, tuple_typ
 use crate::bitcode::codes::inst;
 use crate::bitcode::{Instruction, Type as LlvmType, TypeId, malformed};
 use crate::budget::limit;
-use crate::ir::{Access, Address, Atomic, Compare, Fence, Op, Scope, Space, Type, Value};
+use crate::ir::{Access, Address, Atomic, Compare, Fence, Op, Scope, Space, Type, Value, Wide};
 use crate::{Result, lacks};
 
 /// LLVM's address spaces.
@@ -24,7 +24,6 @@ pub mod space {
 
 /// An access at an unknown index costs a select for each dword of the frame.
 const MAX_FRAME_IN_REGISTERS: u64 = 128;
-const MAX_FRAME: usize = 128 << 10;
 
 /// The function's private arrays, one after the other.
 #[derive(Default)]
@@ -36,7 +35,7 @@ pub struct Frame {
 
 /// Where an access goes.
 #[derive(Clone, Copy)]
-struct Place {
+pub struct Place {
     access: Access,
     address: Address,
     alignment: usize,
@@ -44,7 +43,7 @@ struct Place {
 
 /// An atomic's ordering and scope.
 #[derive(Clone, Copy)]
-struct Ordering {
+pub struct Ordering {
     fence: Fence,
     /// It orders only accesses to its own address space.
     own_space_only: bool,
@@ -69,7 +68,7 @@ impl Translator<'_> {
             let layout = self.module.types.layout(self.module.types.id(ty)?);
             let address = self.b.constant(size as u32);
             size = size.saturating_add(layout.size.saturating_mul(count.into()));
-            limit(size as usize, MAX_FRAME, "bytes of private arrays")?;
+            limit(size as usize, crate::ir::MAX_PRIVATE_BYTES, "bytes of private arrays")?;
             size = size.next_multiple_of(4);
             let pointer = Shape { kind: Kind::Pointer(space::PRIVATE), bits: 32, count: 1 };
             let pointer = self.of_parts(pointer, &[address])?;
@@ -90,10 +89,30 @@ impl Translator<'_> {
 
     pub(super) fn element_pointer(&mut self, cursor: &mut Cursor<'_>) -> Result<Operand> {
         let (_flags, source) = (cursor.next()?, self.module.types.id(cursor.next()?)?);
-        let base = self.typed(cursor)?;
-        self.index_pointer(base, source, |t| {
-            (!cursor.rest.is_empty()).then(|| t.typed(cursor)).transpose()
-        })
+        let (base, start) = (self.typed(cursor)?, cursor.rest);
+        let mut count = base.shape.count;
+        let mut pointer_at = |t: &mut Self, element: usize, count: &mut u16| {
+            let own = |operand: Operand| {
+                operand.element(element.min(operand.shape.count.max(1) as usize - 1))
+            };
+            cursor.rest = start;
+            t.index_pointer(own(base), source, |t| {
+                let index = (!cursor.rest.is_empty()).then(|| t.typed(cursor)).transpose()?;
+                *count = index.map_or(*count, |index| index.shape.count.max(*count));
+                Ok(index.map(own))
+            })
+        };
+        let first = pointer_at(self, 0, &mut count)?;
+        if count == 1 {
+            return Ok(first);
+        }
+        // If any operand is a vector, so is the result.
+        let mut parts = Vec::new();
+        for element in 0..count.into() {
+            let pointer = pointer_at(self, element, &mut count)?;
+            parts.extend_from_slice(&self.parts[pointer.range()]);
+        }
+        self.of_parts(Shape { count, ..base.shape }, &parts)
     }
 
     pub(super) fn index_pointer(
@@ -129,19 +148,29 @@ impl Translator<'_> {
             }
         }
         let constant = self.b.wide_constant(constant);
-        if is_wide {
-            let sum = self.b.wide_sum(Op::Add64, sum, constant);
-            return self.of_parts(base.shape, &sum);
+        self.with_address(base, sum, constant)
+    }
+
+    pub(super) fn offset_pointer(&mut self, pointer: Operand, offset: Wide) -> Result<Operand> {
+        require(matches!(pointer.shape.kind, Kind::Pointer(_)) && pointer.shape.count == 1)?;
+        self.with_address(pointer, self.wide(pointer, 0), offset)
+    }
+
+    /// A pointer like `model` to the sum of two addresses.
+    fn with_address(&mut self, model: Operand, a: Wide, b: Wide) -> Result<Operand> {
+        if model.shape.bits == 64 {
+            let sum = self.b.wide_sum(Op::Add64, a, b);
+            return self.of_parts(model.shape, &sum);
         }
-        let offset = self.b.op(Op::IAdd, &[sum[0], constant[0]]);
-        self.build(base.shape, |t| {
+        let offset = self.b.op(Op::IAdd, &[a[0], b[0]]);
+        self.build(model.shape, |t| {
             t.parts.push(offset);
-            t.parts.extend_from_within(base.range().start + 1..base.range().end);
+            t.parts.extend_from_within(model.range().start + 1..model.range().end);
             Ok(())
         })
     }
 
-    fn place(&mut self, pointer: Operand, alignment: usize) -> Result<Place> {
+    pub(super) fn place(&mut self, pointer: Operand, alignment: usize) -> Result<Place> {
         let (Kind::Pointer(space), 1) = (pointer.shape.kind, pointer.shape.count) else {
             return Err(mismatch());
         };
@@ -225,6 +254,15 @@ impl Translator<'_> {
         let (pointer, shape) = (self.typed(cursor)?, self.shape_at(cursor)?);
         let mut place = self.place(pointer, alignment(cursor.next()?))?;
         let ordering = self.qualify(cursor, &mut place, self.target.coherent_load)?;
+        self.load_from(place, shape, ordering)
+    }
+
+    pub(super) fn load_from(
+        &mut self,
+        place: Place,
+        shape: Shape,
+        ordering: Option<Ordering>,
+    ) -> Result<Operand> {
         let bytes = Self::bytes_of(shape)?;
         let dwords = Shape { count: bytes.div_ceil(4) as u16, ..Shape::integer(32) };
         let dwords = self.ordered(ordering, place, |t| {
@@ -254,6 +292,15 @@ impl Translator<'_> {
         let (pointer, value) = (self.typed(cursor)?, self.typed(cursor)?);
         let mut place = self.place(pointer, alignment(cursor.next()?))?;
         let ordering = self.qualify(cursor, &mut place, self.target.coherent_store)?;
+        self.store_to(place, value, ordering)
+    }
+
+    pub(super) fn store_to(
+        &mut self,
+        mut place: Place,
+        value: Operand,
+        ordering: Option<Ordering>,
+    ) -> Result<()> {
         place.access.constant = false;
         let (bytes, dwords) = (Self::bytes_of(value.shape)?, self.pack(value)?);
         self.ordered(ordering, place, |t| {
@@ -355,6 +402,18 @@ impl Translator<'_> {
         let old = self
             .ordered(Some(ordering), place, |t| t.emit_atomic(place.access, place.address, data))?;
         self.unpack_tuple(old, shape)
+    }
+
+    /// An atomic that is an intrinsic. Those order nothing.
+    pub(super) fn relaxed_atomic(
+        &mut self,
+        atomic: Atomic,
+        pointer: Operand,
+        data: Operand,
+    ) -> Result<Operand> {
+        let scope = if atomic == Atomic::OrderedAdd { Scope::Wave } else { Scope::Device };
+        let fence = Fence { scope, acquire: false, release: false };
+        self.atomic(atomic, pointer, &[data], Ordering { fence, own_space_only: false })
     }
 
     pub(super) fn emit_atomic(

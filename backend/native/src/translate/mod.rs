@@ -5,7 +5,9 @@
 
 mod amdgpu;
 mod arithmetic;
+mod assembly;
 mod buffer;
+mod bulk;
 mod cast;
 mod constants;
 mod entry;
@@ -27,8 +29,6 @@ use crate::budget::{Budget, limit};
 use crate::ir::{self, Builder, Value};
 use crate::target::Target;
 use crate::{Result, lacks};
-
-const MAX_VALUES: usize = 2_000_000;
 
 /// The layout values that a module uses.
 #[derive(Default)]
@@ -156,7 +156,7 @@ impl Translator<'_> {
 
     fn define(&mut self, number: u32, operand: Operand) -> Result<()> {
         self.budget.spend(8 + operand.len())?;
-        limit(self.b.shader.value_count().max(self.parts.len() / 8), MAX_VALUES, "values")?;
+        limit(self.b.shader.value_count().max(self.parts.len() / 8), ir::MAX_VALUES, "values")?;
         let slot = self.values.get_mut(number as usize);
         *slot.ok_or_else(|| malformed("a value has no number"))? = Some(operand);
         Ok(())

@@ -1,7 +1,7 @@
 //! What Mesa can emit but seldom does: each line of a file in `features/` against `llc`'s code.
 //!
 //! A line is an instruction whose result is stored, after the type of that result and a colon. A
-//! line that starts with a list of GPUs in brackets is for those alone. `@.` stands for
+//! line that starts with a list of GPUs in brackets, perhaps with `wave64`, is for those alone. `@.` stands for
 //! `@llvm.amdgcn.`, `iW` for a lane mask's type, and `%r7` is the result of line 7.
 
 use std::fmt::Write;
@@ -56,7 +56,11 @@ fn shader(lines: &str, target: Target, is_pixel: bool) -> String {
         let line =
             line.replace("@.", "@llvm.amdgcn.").replace("iW", &format!("i{}", target.wave_size));
         match line.split_once(": ") {
-            _ if !gpus.contains(target.gpu) => Ok(()),
+            _ if !gpus.contains(target.gpu)
+                || gpus.contains("wave64") && target.wave_size != 64 =>
+            {
+                Ok(())
+            }
             Some((ty, instruction)) => writeln!(
                 text,
                 "%r{number} = {}\n%to{number} = getelementptr i8, ptr addrspace(1) %own, i32 {}\n\
@@ -97,6 +101,26 @@ fn lanes() {
 #[test]
 fn memory() {
     judge(include_str!("features/memory.txt"), false);
+}
+
+#[test]
+fn rarities() {
+    judge(include_str!("features/rarities.txt"), false);
+}
+
+#[test]
+fn copies() {
+    judge(include_str!("features/copies.txt"), false);
+}
+
+#[test]
+fn sparse_loads() {
+    judge(include_str!("features/sparse.txt"), false);
+}
+
+#[test]
+fn interpolation_of_halves() {
+    judge(include_str!("features/halves.txt"), true);
 }
 
 #[test]

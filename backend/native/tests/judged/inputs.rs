@@ -21,25 +21,39 @@ fn random_module(seed: u64) -> Vec<u8> {
 }
 
 #[test]
-fn the_same_input_gives_the_same_bytes_after_any_other() {
-    let (modules, mut warm) = ([1, 2, 3].map(random_module), Native::default());
-    for module in modules.iter().chain(modules.iter().rev()) {
-        let job = job(module, target("gfx1100"));
-        assert_eq!(compile(&mut warm, &job), compile(&mut Native::default(), &job));
-    }
+fn the_same_input_gives_the_same_bytes_on_any_thread_and_in_any_order() {
+    let cases = ["divergent-image-sampler", "fatptr-atomics", "gds-counter", "const32-global"];
+    let modules: Vec<_> = (1..6).map(random_module).chain(cases.map(case)).collect();
+    let jobs =
+        crate::targets().flat_map(|target| modules.iter().map(move |module| job(module, target)));
+    let jobs: Vec<_> = jobs.collect();
+    let first: Vec<_> = jobs.iter().map(|job| compile(&mut Native::default(), job)).collect();
+    assert!(first.iter().any(Result::is_ok) && first.iter().any(Result::is_err));
+    std::thread::scope(|scope| {
+        for seed in 0..3 {
+            let (mut order, mut warm) =
+                (jobs.iter().zip(&first).collect::<Vec<_>>(), Native::default());
+            fastrand::Rng::with_seed(seed).shuffle(&mut order);
+            scope.spawn(move || {
+                order
+                    .into_iter()
+                    .for_each(|(job, first)| assert_eq!(&compile(&mut warm, job), first))
+            });
+        }
+    });
 }
 
 #[test]
 fn what_it_lacks_is_refused_by_name() {
-    let quotient = assemble(
-        "define amdgpu_ps float @main(float %a, float %b) {\n%q = fdiv float %a, %b\nret float %q\n}",
+    let remainder = assemble(
+        "define amdgpu_ps float @main(float %a, float %b) {\n%q = frem float %a, %b\nret float %q\n}",
     );
     let two_entries = assemble(
         "define amdgpu_cs void @main(i32 %x) {\n%c = trunc i32 %x to i1\nbr i1 %c, label %a, label %b\n\
          a:\nbr label %b\nb:\nbr label %a\n}",
     );
     for (source, gpu, word) in [
-        (quotient, "gfx1030", "fdiv"),
+        (remainder, "gfx1030", "frem"),
         (two_entries, "gfx1030", "more than one entry"),
         (case("const32-global"), "gfx1030", "`primes`"),
         (case("gds-counter"), "gfx1201", "no GDS"),

@@ -3,8 +3,11 @@
 mod cases;
 mod corpus;
 mod features;
+mod files;
+mod forms;
 mod generate;
 mod inputs;
+mod large;
 mod random;
 
 use std::io::Write;
@@ -13,7 +16,7 @@ use std::process::{Command, Stdio};
 use wavesmith_checkers::Loaded;
 use wavesmith_checkers::differential::{self, Agreement};
 use wavesmith_core::{CodeObject, Compiler, Error, Job, Options, Outcome, Values, WaveSize};
-use wavesmith_emulator::{Generation, Target};
+use wavesmith_emulator::{Arguments, Generation, Launch, Stage, Target};
 use wavesmith_native::Native;
 
 fn targets() -> impl Iterator<Item = Target> {
@@ -49,11 +52,26 @@ fn compile(native: &mut Native, job: &Job<'_>) -> Result<CodeObject, Error> {
     }
 }
 
+fn compute_launch(code: &Loaded, stage: &wavesmith_core::Stage, arguments: &Arguments) -> Launch {
+    Launch {
+        stage: Stage::Compute,
+        entry: code.entry(stage),
+        rsrc1: stage.rsrc1,
+        rsrc2: stage.rsrc2 & 1 | (arguments.user_sgprs.len() as u32) << 1,
+        lds_bytes: stage.lds_size,
+        gds_bytes: 0,
+        scratch_bytes_per_lane: stage.scratch_size,
+    }
+}
+
 /// Compares our code for one shader with `llc`'s, and checks the waits and hazards of both.
 fn judge_against_llc(ir: &str, target: Target) -> Result<Agreement, String> {
     let code = compile(&mut Native::default(), &job(&assemble(ir), target));
     let ours = Loaded::new(&code.map_err(|error| error.message)?.elf)?;
-    let reference = Loaded::from_llc(target, ir)?;
+    let mut reference = Loaded::from_llc(target, ir)?;
+    // The emulator has no directed rounding, which LLVM asks for before 16-bit interpolation.
+    let towards_zero = "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 2, 2), 3";
+    reference.disassembly = reference.disassembly.replace(towards_zero, "s_nop 0");
     reference.check_timing().map_err(|error| format!("LLVM's code: {error}"))?;
     ours.check_timing()?;
     differential::compare(ir, &reference, &ours)

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use wavesmith_client::Client;
 use wavesmith_client::v1::{CompileRequest, Origin};
 use wavesmith_core::elf::Elf;
-use wavesmith_loadtest::corpus::{Corpus, Module};
+use wavesmith_corpus::{Corpus, Module};
 use wavesmith_loadtest::{Server, median, micros};
 
 use crate::peers::{self, MesaWay};
@@ -29,7 +29,7 @@ pub async fn run(corpus: &Corpus, rounds: usize) -> anyhow::Result<()> {
     let mut samples = Vec::new();
     for module in &corpus.modules {
         if let Some(processes) = peers::opt_and_llc(module, server.folder.path())? {
-            let request = module.request(std::fs::read(module.bitcode()?)?);
+            let request = wavesmith_loadtest::request(module, std::fs::read(module.bitcode()?)?);
             samples.push(Sample {
                 module,
                 request,

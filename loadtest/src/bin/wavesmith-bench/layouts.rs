@@ -8,7 +8,7 @@ use wavesmith_client::v1::{
     Binding, CompileRequest, DescriptorKind, DescriptorSet, Layout, Origin,
 };
 use wavesmith_client::{Client, query_for};
-use wavesmith_loadtest::corpus::Corpus;
+use wavesmith_corpus::Corpus;
 use wavesmith_loadtest::{Server, median, micros};
 
 const LAYOUTS: u32 = 1000;
@@ -22,7 +22,8 @@ pub async fn run(corpus: &Corpus) -> anyhow::Result<()> {
     }
     texts.sort_by_key(|(text, _)| text.len());
     let (text, module) = &texts[texts.len() / 2];
-    let mut request = module.request(reading_layout_values(text)?.into_bytes());
+    let mut request =
+        wavesmith_loadtest::request(module, reading_layout_values(text)?.into_bytes());
     request.options.get_or_insert_default().relocatable = true;
     let with_layout = |number| CompileRequest { layout: Some(layout(number)), ..request.clone() };
 

@@ -9,7 +9,7 @@ mod peers;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
-use wavesmith_loadtest::corpus::Corpus;
+use wavesmith_corpus::Corpus;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

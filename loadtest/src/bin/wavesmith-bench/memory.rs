@@ -2,8 +2,8 @@
 
 use wavesmith_client::Client;
 use wavesmith_client::v1::Origin;
+use wavesmith_corpus::Corpus;
 use wavesmith_loadtest::Server;
-use wavesmith_loadtest::corpus::Corpus;
 
 const PASSES: usize = 10;
 
@@ -15,8 +15,10 @@ pub async fn run(corpus: &Corpus) -> anyhow::Result<()> {
     let workers = client.capabilities().await?.limits.unwrap_or_default().workers;
     println!("idle with {workers} workers: {:.0} MB", megabytes()?);
     for pass in 1..=PASSES {
-        let requests =
-            corpus.modules.iter().map(|module| Ok(module.request(std::fs::read(&module.text)?)));
+        let requests = corpus
+            .modules
+            .iter()
+            .map(|module| Ok(wavesmith_loadtest::request(module, std::fs::read(&module.text)?)));
         let mut compiled = 0;
         for reply in client.compile_batch(requests.collect::<anyhow::Result<_>>()?).await? {
             compiled += usize::from(reply?.origin() == Origin::Miss);

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use anyhow::Context;
-use wavesmith_loadtest::corpus::Module;
+use wavesmith_corpus::Module;
 use wavesmith_loadtest::{micros, run};
 
 const MESA_PIPELINE: &str =

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use wavesmith_client::v1::{CompileRequest, Options, Query};
-use wavesmith_loadtest::corpus::Corpus;
+use wavesmith_corpus::Corpus;
 use wavesmith_proto::shader_digest_from_hash;
 
 const GENERATED_MODULES: u64 = 100;

@@ -25,11 +25,15 @@ pub(crate) fn decode(
     let is_load = verb == "load";
 
     if let ("load" | "store", Some(channels)) = (verb, Channels::named(suffix)) {
-        let data = statement.vgprs(channels.registers())?;
+        let is_sparse = statement.flag("tfe");
+        let data = statement.vgprs(channels.registers() + usize::from(is_sparse))?;
         let address = Address::take(statement)?;
         let fixed = is_typed.then(|| take_format(statement, site.target.generation)).transpose()?;
         return for_each_lane(move |machine, lane| {
             let (descriptor, locate) = address.resolve(machine, lane)?;
+            if is_sparse && !super::is_resident(machine.wave, data + channels.registers(), lane) {
+                return Ok(());
+            }
             let generation = machine.wave.target.generation;
             let format =
                 fixed.or_else(|| Format::from_code(generation, descriptor.format_code(generation)));

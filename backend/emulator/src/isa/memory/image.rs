@@ -75,13 +75,11 @@ pub(crate) fn decode(
     let channels: Vec<usize> =
         set_bits(if matches!(kind, LookupKind::Gather(_)) { 15 } else { mask }).collect();
     let has_half_data = statement.flag("d16");
+    let count = if has_half_data { channels.len().div_ceil(2) } else { channels.len() };
+    let is_sparse = statement.flag("tfe");
     let data = match verb {
         Verb::Update { atomic, .. } => statement.vgprs(atomic.data_registers())?,
-        _ => statement.vgprs(if has_half_data {
-            channels.len().div_ceil(2)
-        } else {
-            channels.len()
-        })?,
+        _ => statement.vgprs(count + usize::from(is_sparse))?,
     };
     let address = match statement.place()? {
         // Before gfx10 the encoding holds only the first register, so the disassembler guesses the count.
@@ -121,9 +119,12 @@ pub(crate) fn decode(
             .active_lanes()?
             .map(|lane| Ok((lane, instruction.lookup(machine.wave, lane)?)));
         let lookups = lookups.collect::<Result<Vec<_>, Fault>>()?;
-        lookups
-            .into_iter()
-            .try_for_each(|(lane, lookup)| instruction.transfer(machine, lane, lookup))
+        lookups.into_iter().try_for_each(|(lane, lookup)| {
+            if is_sparse && !super::is_resident(machine.wave, data + count, lane) {
+                return Ok(());
+            }
+            instruction.transfer(machine, lane, lookup)
+        })
     })
 }
 

@@ -17,3 +17,12 @@ fn take_cache_policy(statement: &mut Statement) -> bool {
     statement.ignore(&["slc", "dlc", "scope", "nv"]);
     returns
 }
+
+/// For a load with `tfe`, memory is absent in every third lane. There the load sets its `status`
+/// register and no other; elsewhere it leaves `status` alone.
+fn is_resident(wave: &mut crate::wave::Wave, status: usize, lane: usize) -> bool {
+    if lane % 3 == 2 {
+        wave.set_vector(status, 1, lane, crate::value::Value::known(1));
+    }
+    lane % 3 != 2
+}

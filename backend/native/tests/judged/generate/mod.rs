@@ -117,7 +117,7 @@ fn statement(rng: &mut Rng, depth: usize, loops: usize) -> Statement {
     let inner = |rng: &mut Rng| statements(rng, depth + 1, loops);
     match rng.u8(..if depth < 3 { 28 } else { 19 }) {
         0..=7 => {
-            let may_divide = bits < 64 && rng.u8(..4) == 0;
+            let may_divide = rng.u8(..if bits < 64 { 4 } else { 12 }) == 0;
             let operation = rng.usize(..if may_divide { 13 } else { 9 });
             Statement::Compute { to, operation, bits, signed: rng.bool(), terms: [a, b] }
         }
