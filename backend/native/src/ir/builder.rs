@@ -159,18 +159,21 @@ impl Builder {
             self.shader.accesses.push(access);
             return self.append(op, ty, args, imm);
         }
-        let newest = self.shader.value_count() as u32;
-        let same = |shader: &Shader, old: Value| {
-            shader[old].op == op && *shader.access(old) == access && shader.args(old) == args
-        };
-        let slot = self.find(hash(op, args, access.offset as u32), same);
+        let same = |shader: &Shader, old| *shader.access(old) == access;
+        self.reuse_read(op, args, access.offset as u32, same).unwrap_or_else(|slot| {
+            self.shader.accesses.push(access);
+            let value = self.append(op, ty, args, imm);
+            self.remember(slot, value)
+        })
+    }
+
+    /// A recent read of what nothing writes, or else the slot for a new one.
+    fn reuse_read(&self, op: Op, args: &[Value], salt: u32, is_alike: impl Fn(&Shader, Value) -> bool) -> Result<Value, usize> {
+        let same = |shader: &Shader, old: Value| shader[old].op == op && shader.args(old) == args && is_alike(shader, old);
+        let slot = self.find(hash(op, args, salt), same);
         let old = self.known[slot];
-        if same(&self.shader, old) && self.is_visible(old) && newest - old.0 < LOAD_REUSE_DISTANCE {
-            return old;
-        }
-        self.shader.accesses.push(access);
-        let value = self.append(op, ty, args, imm);
-        self.remember(slot, value)
+        let is_recent = op == Op::Image || self.shader.value_count() as u32 - old.0 < LOAD_REUSE_DISTANCE;
+        if same(&self.shader, old) && self.is_visible(old) && is_recent { Ok(old) } else { Err(slot) }
     }
 
     /// Loads or stores a dword of an array. An index that is known to be outside it does nothing.
@@ -219,8 +222,15 @@ impl Builder {
     }
 
     pub fn image(&mut self, ty: Type, image: Image, args: &[Value]) -> Value {
+        let imm = self.shader.images.len() as u32;
+        let same = |shader: &Shader, old| *shader.image(old) == image;
+        let found = image.constant.then(|| self.reuse_read(Op::Image, args, 0, same));
+        if let Some(Ok(old)) = found {
+            return old;
+        }
         self.shader.images.push(image);
-        self.append(Op::Image, ty, args, self.shader.images.len() as u32 - 1)
+        let value = self.append(Op::Image, ty, args, imm);
+        found.and_then(Result::err).map_or(value, |slot| self.remember(slot, value))
     }
 
     /// Records that a value has none of these bits.
@@ -365,6 +375,7 @@ impl Builder {
                 let imm = match inst.op {
                     Op::Undef => continue,
                     Op::Load => self.shader.access(old).offset as u32,
+                    Op::Image => 0,
                     _ => inst.imm,
                 };
                 let slot = self.find(hash(inst.op, self.shader.args(old), imm), |_, _| false);

@@ -301,7 +301,26 @@ impl Builder {
                 }
                 _ => Value::ZERO,
             },
+            (Op::Shl, _) if let Some((x, right)) = self.with_constant(a, Op::LShr) => {
+                let (left, right) = (bits % 32, right % 32);
+                if left != right && self.shader.possible_bits(x) & low_bits(right) != 0 {
+                    return None;
+                }
+                let whole = self.with(Op::And, x, !low_bits(right));
+                self.with(if left > right { Op::Shl } else { Op::LShr }, whole, left.abs_diff(right))
+            }
+            // Rounding down leaves alone what is added in whole units.
+            (Op::And, _) if bits.wrapping_neg().is_power_of_two()
+                && let Some((x, addend)) = self.with_constant(a, Op::IAdd)
+                && addend & !bits == 0 => {
+                let rounded = self.with(Op::And, x, bits);
+                self.with(Op::IAdd, rounded, addend)
+            }
+            (Op::Or, _) if possible & bits == 0 && bits < 1 << 16 => self.with(Op::IAdd, a, bits),
             (Op::Shl | Op::IMul, _) => {
+                if let Some((x, factor)) = self.with_constant(a, Op::IMul) {
+                    return Some(self.with(Op::IMul, x, evaluate_integer(op, [factor, bits, 0])?));
+                }
                 let (x, addend) = self.with_constant(a, Op::IAdd)?;
                 let scaled = self.with(op, x, bits);
                 self.with(Op::IAdd, scaled, evaluate_integer(op, [addend, bits, 0])?)

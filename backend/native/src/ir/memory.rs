@@ -184,6 +184,8 @@ pub struct Image {
     pub level_zero: bool,
     /// One more dword of the result is not zero if a texel is not resident.
     pub sparse: bool,
+    /// Nothing writes the image while the shader runs.
+    pub constant: bool,
 }
 
 impl Image {
@@ -207,6 +209,7 @@ impl Image {
             level: false,
             level_zero: false,
             sparse: false,
+            constant: false,
         }
     }
 

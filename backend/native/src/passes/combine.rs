@@ -88,6 +88,15 @@ impl Combiner<'_> {
                 (Op::FmaMixed, [a, b, c])
             }
             (Op::IAdd, &[a, b]) => {
+                for [dot, sum] in [[a, b], [b, a]] {
+                    if let Some([x, y, Value::ZERO]) = self.shader.matches(dot, Op::Dot4)
+                        && self.is_absorbable(dot)
+                        && self.shader[dot].imm & CLAMP == 0
+                    {
+                        self.shader.replace(value, Op::Dot4, &[x, y, sum], self.shader[dot].imm);
+                        return Some(());
+                    }
+                }
                 let is_small = |&[x, y, _]: &[Value; 3]| {
                     self.shader.possible_bits(x) | self.shader.possible_bits(y) < 1 << 24
                 };

@@ -1,7 +1,9 @@
-//! Merges loads of constants, and loads and stores of LDS, that lie close in the code and in memory.
+//! Merges loads of constants, and loads and stores of other memory, that lie close in the code and in memory.
 //!
 //! Buffers check bounds for each dword, so a wider load of constants changes no result, and may even
 //! span dwords that nobody asked for. Through a pointer it may not.
+
+use std::ops::Range;
 
 use super::{Place, Uniformity};
 use crate::ir::{Access, Address, Class, Op, Shader, Space, Type, Value};
@@ -43,9 +45,11 @@ pub fn merge_accesses(shader: &mut Shader, uniformity: &mut Uniformity) {
             let mut near = rest.split_off_mut(..count).unwrap_or_default();
             near.sort_unstable();
             while !near.is_empty() {
+                let safe = &near[..merger.without_wrap(near)];
                 let merged = match near[0].key.1 {
-                    Space::Lds => merger.merge_lds(near),
-                    _ => merger.merge_constants(near, is_scalar),
+                    Space::Lds => merger.merge_lds(safe),
+                    _ if merger.shader.access(near[0].value).constant => merger.merge_constants(safe, is_scalar),
+                    _ => merger.merge_adjacent(safe),
                 };
                 near = &mut near[merged..];
             }
@@ -63,58 +67,93 @@ pub fn merge_accesses(shader: &mut Shader, uniformity: &mut Uniformity) {
     }
 }
 
+/// Accesses of one kind of memory that may change places: loads, or stores with one address.
+#[derive(Default)]
+struct Run {
+    number: u32,
+    kind: Option<(Op, u8, [Value; 2])>,
+    stored: Vec<Range<i32>>,
+}
+
 fn find_candidates(shader: &Shader) -> Vec<Candidate> {
-    let (mut candidates, mut run, mut lds_run) = (Vec::<Candidate>::new(), 0, 0);
-    // What the LDS accesses of this run are: loads, or stores with one address.
-    let (mut lds_kind, mut lds_start) = (None, 0);
+    const MAX_STORES: usize = 64;
+    let (mut candidates, mut straight, mut last_run) = (Vec::<Candidate>::new(), 0, 0);
+    let mut runs = [Run::default(), Run::default()];
     for (position, &value) in shader.order.iter().enumerate() {
         let op = shader[value].op;
-        let access = matches!(op, Op::Load | Op::Store | Op::Atomic).then(|| shader.access(value));
-        let is_barrier = matches!(op, Op::Barrier | Op::Fence | Op::Drain);
-        if op.class() == Class::Control
-            || is_barrier
-            || access.is_some_and(|access| access.space == Space::Flat)
-        {
-            run += u32::from(op.class() == Class::Control);
-            lds_kind = None;
-        }
-        let Some(access) = access else { continue };
+        let access = match op {
+            Op::Load | Op::Store | Op::Atomic => shader.access(value),
+            Op::Image if shader.image(value).constant => continue,
+            // Even a discard changes which lanes a later store is for.
+            _ if matches!(op.class(), Class::Effect | Class::Control) => {
+                straight += u32::from(op.class() == Class::Control);
+                runs.iter_mut().for_each(|run| run.kind = None);
+                continue;
+            }
+            _ => continue,
+        };
         let (address, offset) = (Address::from_args(shader.args(value)), access.offset);
-        if access.constant && access.size <= 16 && offset % 4 == 0 {
-            candidates.push(Candidate {
-                key: (run, access.space, address.base, address.offset),
-                offset,
-                position,
-                value,
-            });
-        } else if access.space == Space::Lds {
-            let is_plain = access.size == 4 && offset % 4 == 0 && !access.volatile;
-            let kind = match op {
-                Op::Load if !access.volatile => Some(Value::UNDEF),
-                Op::Store if is_plain => Some(address.offset),
-                _ => None,
-            };
-            let overwrites = op == Op::Store
-                && (candidates.len() - lds_start > 32
-                    || candidates[lds_start..].iter().any(|earlier| earlier.offset == offset));
-            if kind.is_none() || Some(op).zip(kind) != lds_kind || overwrites {
-                (lds_run, lds_start) = (lds_run + 1, candidates.len());
-            }
-            lds_kind = Some(op).zip(kind);
-            if kind.is_some() && is_plain {
-                candidates.push(Candidate {
-                    key: (lds_run, Space::Lds, address.base, address.offset),
-                    offset,
-                    position,
-                    value,
-                });
-            }
+        let candidate = |run| Candidate { key: (run, access.space, address.base, address.offset), offset, position, value };
+        if access.constant {
+            candidates.extend((access.size <= 16 && offset % 4 == 0).then(|| candidate(2 * straight)));
+            continue;
         }
+        let run = match access.space {
+            Space::Lds => &mut runs[0],
+            Space::Buffer | Space::Global => &mut runs[1],
+            Space::Flat => {
+                runs.iter_mut().for_each(|run| run.kind = None);
+                continue;
+            }
+            Space::Gds | Space::Private => continue,
+        };
+        let is_plain = !(access.volatile || access.formatted || access.indexed) && address.scalar_offset == Value::ZERO;
+        let is_whole = offset % 4 == 0 && (access.size == 4 || access.space != Space::Lds && access.size % 4 == 0);
+        let kind = match op {
+            Op::Load if !access.volatile => Some((op, access.policy, [Value::UNDEF; 2])),
+            Op::Store if is_plain && is_whole => Some((op, access.policy, [address.base, address.offset])),
+            _ => None,
+        };
+        let bytes = offset..offset + i32::from(access.size);
+        let overlaps = |earlier: &Range<i32>| earlier.start < bytes.end && bytes.start < earlier.end;
+        if kind.is_none() || kind != run.kind || run.stored.len() > MAX_STORES || run.stored.iter().any(overlaps) {
+            last_run += 1;
+            run.number = 2 * last_run + 1;
+            run.stored.clear();
+        }
+        run.kind = kind;
+        run.stored.extend((op == Op::Store).then_some(bytes));
+        // A driver that lowers its own shaders has merged what may be.
+        let is_ours = access.space == Space::Lds || shader.interface.pal_address32_hi.is_some();
+        candidates.extend((kind.is_some() && is_plain && is_whole && is_ours).then(|| candidate(run.number)));
     }
     candidates
 }
 
 impl Merger<'_> {
+    /// How many of `near` are on the same side of any wrap-around as the first, where bounds are exact.
+    fn without_wrap(&self, near: &[Candidate]) -> usize {
+        let possible = self.shader.possible_bits(near[0].key.3);
+        if !self.shader.interface.exact_bounds || near[0].key.1 != Space::Buffer || possible < 1 << 31 {
+            return near.len();
+        }
+        let block = |offset: i32| offset >> possible.trailing_zeros();
+        let last_byte = |candidate: &Candidate| candidate.offset + i32::from(self.shader.access(candidate.value).size) - 1;
+        near.iter().take_while(|candidate| block(last_byte(candidate)) == block(near[0].offset)).count().max(1)
+    }
+
+    fn merge_adjacent(&mut self, near: &[Candidate]) -> usize {
+        let (model, mut size) = (*self.shader.access(near[0].value), 0);
+        let follows = |candidate: &&Candidate| {
+            let own = self.shader.access(candidate.value).size;
+            let fits = candidate.offset == model.offset + i32::from(size) && size + own <= 16;
+            size += if fits { own } else { 0 };
+            fits
+        };
+        let count = near.iter().take_while(follows).count().max(1);
+        self.replace(&near[..count], Access { size, ..model })
+    }
+
     /// Merges the first few of `near`, which are sorted by offset, and says how many.
     fn merge_constants(&mut self, near: &[Candidate], is_scalar: bool) -> usize {
         let (first, model) = (near[0].offset, *self.shader.access(near[0].value));
@@ -169,22 +208,40 @@ impl Merger<'_> {
             }
             _ => return 1,
         };
-        let group = &near[..count];
-        if self.shader[first.value].op == Op::Load {
+        self.replace(&near[..count], access)
+    }
+
+    /// Makes one access of several loads or stores, and says how many they were.
+    fn replace(&mut self, group: &[Candidate], access: Access) -> usize {
+        let first = group[0];
+        if group.len() == 1 {
+            return 1;
+        } else if self.shader[first.value].op == Op::Load {
             self.replace_loads(group, access, access.second.map(i32::from));
-            return count;
+            return group.len();
         }
-        let data: Vec<_> =
-            group.iter().map(|store| self.shader.args(store.value)[Address::ARGUMENTS]).collect();
-        let last = *group.iter().max_by_key(|store| store.position).unwrap_or(&first);
-        let tuple = self.shader.create(Op::Collect, Type(count as u8), &data, 0);
+        let (last, mut data) = (*group.iter().max_by_key(|store| store.position).unwrap_or(&first), Vec::new());
+        for store in group {
+            let own = self.shader.args(store.value)[Address::ARGUMENTS];
+            match (self.shader[own].op, self.shader[own].ty) {
+                (_, Type::DWORD) => data.push(own),
+                (Op::Collect, _) => data.extend_from_slice(self.shader.args(own)),
+                (_, Type(count)) => data.extend((0..count).map(|index| {
+                    let dword = self.shader.create(Op::Extract, Type::DWORD, &[own], index.into());
+                    self.uniformity.set(dword, self.uniformity.place(own));
+                    self.added.push((last.position, dword));
+                    dword
+                })),
+            }
+        }
+        let tuple = self.shader.create(Op::Collect, Type(data.len() as u8), &data, 0);
         self.uniformity.set(tuple, Place::Divergent);
         self.added.push((last.position, tuple));
         let args = [&self.shader.args(first.value)[..Address::ARGUMENTS], &[tuple]].concat();
         group.iter().for_each(|store| self.shader.replace(store.value, Op::Undef, &[], 0));
         self.shader.replace(last.value, Op::Store, &args, self.shader.accesses.len() as u32);
         self.shader.accesses.push(access);
-        count
+        group.len()
     }
 
     /// `step` is the distance in memory between the merged load's dwords, if it is not four.

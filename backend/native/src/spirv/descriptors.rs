@@ -20,6 +20,8 @@ const MAX_SETS: u32 = 32;
 const DIRECT_SETS: u32 = 6;
 /// PAL numbers this many dwords of push constants.
 const MAX_INLINE_DWORD: u32 = 64;
+/// The index and the set of a binding that the layout lacks. Its table is zero.
+const MISSING: u32 = u32::MAX;
 /// What reflection makes of an array whose length is left to run time.
 const UNSIZED_COUNT: u32 = 4096;
 
@@ -58,6 +60,9 @@ impl Translator<'_> {
 
     /// Dwords of a table that the driver fills.
     pub(super) fn load_table(&mut self, [table, offset]: Handle, dwords: u8) -> Value {
+        if table == Value::ZERO {
+            return self.b.collect(&[Value::ZERO; 8][..dwords.into()]);
+        }
         let speculable = self.b.shader.constant(offset).is_some();
         let access =
             Access { constant: true, speculable, ..Access::new(Space::Global, 4 * dwords) };
@@ -71,7 +76,8 @@ impl Translator<'_> {
     }
 
     pub(super) fn binding(&self, index: u32) -> Binding {
-        self.layout.bindings[index as usize]
+        let missing = || Binding::new(MISSING, 0, DescriptorKind::Mutable, 1);
+        self.layout.bindings.get(index as usize).copied().unwrap_or_else(missing)
     }
 
     /// What a variable's type asks of its binding.
@@ -153,9 +159,10 @@ impl Translator<'_> {
                 "%{id} is a {wanted:?} at set {set} binding {binding}, but {what}"
             ))
         };
-        let index =
-            self.layout
-                .position(set, binding)
+        if self.pipeline.null_missing_bindings && self.layout.find(set, binding).is_none() {
+            return Ok(Pointer::new(Place::Descriptors(MISSING), ty));
+        }
+        let index = self.layout.position(set, binding)
                 .ok_or_else(|| fault("the layout has nothing there".into()))? as u32;
         let found = self.binding(index);
         let fits = match (wanted, found.kind) {
@@ -179,6 +186,7 @@ impl Translator<'_> {
 
     fn handle(&mut self, pointer: Pointer, binding: Binding) -> Handle {
         let table = match binding.set {
+            MISSING => Value::ZERO,
             _ if binding.kind.is_dynamic() => self.user_data(UserData::DynamicBuffers),
             set @ ..DIRECT_SETS => self.user_data(UserData::Set(set as u8)),
             set => self.load_from(UserData::SetTable, 4 * set, 1),

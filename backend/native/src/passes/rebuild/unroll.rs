@@ -5,7 +5,7 @@
 
 use super::{Rebuilder, Round};
 use crate::Result;
-use crate::ir::{Class, Op, Region, Type, Unroll, Value, evaluate};
+use crate::ir::{Class, MAX_VALUES, Op, Region, Type, Unroll, Value, evaluate};
 
 /// Iterations, and instructions in all of them, for a loop that gains nothing but its branch.
 const PLAIN: (usize, usize) = (32, 800);
@@ -13,6 +13,15 @@ const PLAIN: (usize, usize) = (32, 800);
 const WANTED: (usize, usize) = (256, 24_000);
 /// The most instructions to look at for one value.
 const FUEL: u32 = 48;
+
+const MAX_KNOWN_PHIS: usize = 256;
+
+struct Forecast {
+    copies: usize,
+    /// Instructions in one copy, and the most in all of them.
+    size: usize,
+    room: usize,
+}
 
 /// The loop's phis whose values are known in some iteration.
 type Known = Vec<(Value, u32)>;
@@ -27,7 +36,8 @@ impl Rebuilder<'_> {
             }
         }
         self.pass(opener);
-        let (copies, room) = self.forecast(region);
+        self.budget.spend(span.arm(0).len() * self.b.depth())?;
+        let Forecast { copies, room, .. } = self.forecast(region, span.start);
         for copy in 0..copies {
             let start = self.b.shader.order.len();
             self.t.targets[region.index()].0 = self.b.open_block();
@@ -47,57 +57,79 @@ impl Rebuilder<'_> {
         self.b.close()
     }
 
-    /// How many times to copy the body, and how many instructions the copies may have.
-    fn forecast(&mut self, region: Region) -> (usize, usize) {
+    /// How many times to copy the body, if the values from `unknown_from` on are yet to be rebuilt.
+    fn forecast(&mut self, region: Region, unknown_from: usize) -> Forecast {
         let (old, span) = (self.old, self.t.outline.span(region));
-        let hint = old.region(region).unroll;
-        if span.jump_count == 0 {
-            return (1, 0);
-        } else if span.jump_count > 1
-            || hint == Unroll::Never
-            || matches!(self.round, Round::Arrays)
-        {
-            return (0, 0);
+        let (hint, mut forecast) = (old.region(region).unroll, Forecast { copies: 0, size: 0, room: 0 });
+        let (mut position, mut indexes_array) = (span.start + 1, false);
+        while position < span.end {
+            let value = old.order[position];
+            position += 1;
+            forecast.size += match old[value].op {
+                Op::Loop => {
+                    let inner = Region(old[value].imm);
+                    position = self.t.outline.span(inner).end;
+                    let Forecast { copies, size, .. } = self.forecast(inner, unknown_from);
+                    copies.max(1).saturating_mul(size).min(MAX_VALUES)
+                }
+                Op::Extract | Op::Collect | Op::FNeg | Op::FAbs | Op::ElementLoad | Op::ElementStore => 0,
+                op => usize::from(op.class() != Class::Control),
+            };
         }
-        let (mut size, mut indexes_array) = (0, false);
-        for &value in &old.order[span.arm(0)] {
-            let op = old[value].op;
-            size += usize::from(
-                op.class() != Class::Control && !matches!(op, Op::Extract | Op::Collect),
-            );
-            indexes_array |= matches!(op, Op::ElementLoad | Op::ElementStore)
-                && old.elements[old[value].imm as usize].count > 1;
+        if span.jump_count != 1 || hint == Unroll::Never || matches!(self.round, Round::Arrays) {
+            return Forecast { copies: usize::from(span.jump_count == 0), ..forecast };
+        }
+        for &value in old.order[span.arm(0)].iter().take(if old.elements.is_empty() { 0 } else { WANTED.1 }) {
+            indexes_array = indexes_array
+                || matches!(old[value].op, Op::ElementLoad | Op::ElementStore)
+                    && self.depends_on_phi(old.args(value)[0], region, &mut { FUEL });
         }
         let (most, room) = if hint == Unroll::Always || indexes_array { WANTED } else { PLAIN };
-        let most = most.min(room / size.max(1)).max(1);
+        let most = most.min(room / forecast.size.max(1)).max(1);
+        Forecast { copies: self.count_iterations(region, most, unknown_from).unwrap_or(0), room, ..forecast }
+    }
 
-        let phis = self.phis(region);
-        let first = |&(phi, _, variable): &(Value, usize, u32)| {
-            Some((phi, self.b.shader.constant(self.b.read(variable))?))
-        };
-        let mut known: Known = phis.iter().filter_map(first).take(16).collect();
+    fn depends_on_phi(&self, value: Value, region: Region, fuel: &mut u32) -> bool {
+        let inst = self.old[value];
+        *fuel = fuel.saturating_sub(1);
+        match inst.op {
+            _ if *fuel == 0 || self.t.outline.position(value) < self.t.outline.span(region).start => false,
+            Op::Phi if self.old.is_loop(Region(inst.imm)) && inst.imm != region.0 => {
+                let inner = self.old.region(Region(inst.imm));
+                let first = inner.phis().zip(self.old.args(inner.opener)).find(|pair| pair.0 == value);
+                first.is_some_and(|(_, &first)| self.depends_on_phi(first, region, fuel))
+            }
+            Op::Phi => inst.imm == region.0,
+            op => op.class() == Class::Pure && self.old.args(value).iter().any(|&arg| self.depends_on_phi(arg, region, fuel)),
+        }
+    }
+
+    /// How many times the loop starts, if that is known and it repeats at most `most` times.
+    fn count_iterations(&mut self, region: Region, most: usize, unknown_from: usize) -> Option<usize> {
+        let (old, span) = (self.old, self.t.outline.span(region));
+        let phis = old.region(region).phis();
+        let (first_phi, mut known) = (phis.clone().next()?, Known::new());
+        for (phi, &first) in phis.zip(old.args(old.region(region).opener)) {
+            if self.t.outline.is_used(phi) && known.len() < MAX_KNOWN_PHIS {
+                known.extend(self.run(first, &[], unknown_from, &mut { FUEL }).map(|bits| (phi, bits)));
+            }
+        }
         let (exits, next) = (self.exits(region), old.args(old.order[span.last_jump]));
-        let first_phi = old.region(region).phis().next().unwrap_or(Value::UNDEF);
         for iteration in 0..=most {
             let mut is_decidable = false;
             for &(condition, leaves_on) in &exits {
-                match self.run(condition, &known, span.start, &mut { FUEL }) {
-                    Some(outcome) if outcome == u32::from(leaves_on) => {
-                        return (iteration + 1, room);
-                    }
+                match self.run(condition, &known, unknown_from, &mut { FUEL }) {
+                    Some(outcome) if outcome == u32::from(leaves_on) => return Some(iteration + 1),
                     outcome => is_decidable |= outcome.is_some(),
                 }
             }
-            if !is_decidable {
-                break;
-            }
             let advance = |&(phi, _): &(Value, u32)| {
                 let passed = next[phi.index() - first_phi.index()];
-                Some((phi, self.run(passed, &known, span.start, &mut { FUEL })?))
+                Some((phi, self.run(passed, &known, unknown_from, &mut { FUEL })?))
             };
-            known = known.iter().filter_map(advance).collect();
+            known = is_decidable.then(|| known.iter().filter_map(advance).collect())?;
         }
-        (0, 0)
+        None
     }
 
     /// The tests that every iteration reaches and that leave the loop, each with the outcome that does.
@@ -125,14 +157,13 @@ impl Rebuilder<'_> {
         exits
     }
 
-    /// A value in an iteration of the loop that starts at `start`, if constants decide it.
-    fn run(&mut self, value: Value, known: &Known, start: usize, fuel: &mut u32) -> Option<u32> {
+    /// A value in an iteration, if constants and the known phis decide it.
+    fn run(&mut self, value: Value, known: &[(Value, u32)], start: usize, fuel: &mut u32) -> Option<u32> {
         let (inst, args) = (self.old[value], self.old.args(value));
-        let (position, is_phi) = (self.t.outline.position(value), inst.op == Op::Phi);
-        if position < start || is_phi && position == start && !self.t.outline.needs_phi(value) {
+        if self.t.outline.position(value) < start {
             let mapped = self.mapped(value);
             return self.b.shader.constant(mapped);
-        } else if is_phi {
+        } else if inst.op == Op::Phi {
             return known.iter().find(|entry| entry.0 == value).map(|entry| entry.1);
         }
         *fuel =
