@@ -131,7 +131,7 @@ impl BackEnd {
     ) -> Result<Arc<Compiled>> {
         session.dumps.add("reading", &self.builder.shader);
         self.rebuild(Round::First { links }, target, session.budget)?;
-        if !self.builder.shader.elements.is_empty() {
+        if !self.builder.shader.arrays.is_empty() {
             self.prune();
             self.rebuild(Round::Arrays, target, session.budget)?;
         }

@@ -168,12 +168,25 @@ impl Builder {
     }
 
     /// A recent read of what nothing writes, or else the slot for a new one.
-    fn reuse_read(&self, op: Op, args: &[Value], salt: u32, is_alike: impl Fn(&Shader, Value) -> bool) -> Result<Value, usize> {
-        let same = |shader: &Shader, old: Value| shader[old].op == op && shader.args(old) == args && is_alike(shader, old);
+    fn reuse_read(
+        &self,
+        op: Op,
+        args: &[Value],
+        salt: u32,
+        is_alike: impl Fn(&Shader, Value) -> bool,
+    ) -> Result<Value, usize> {
+        let same = |shader: &Shader, old: Value| {
+            shader[old].op == op && shader.args(old) == args && is_alike(shader, old)
+        };
         let slot = self.find(hash(op, args, salt), same);
         let old = self.known[slot];
-        let is_recent = op == Op::Image || self.shader.value_count() as u32 - old.0 < LOAD_REUSE_DISTANCE;
-        if same(&self.shader, old) && self.is_visible(old) && is_recent { Ok(old) } else { Err(slot) }
+        let is_recent =
+            op == Op::Image || self.shader.value_count() as u32 - old.0 < LOAD_REUSE_DISTANCE;
+        if same(&self.shader, old) && self.is_visible(old) && is_recent {
+            Ok(old)
+        } else {
+            Err(slot)
+        }
     }
 
     /// Loads or stores a dword of an array. An index that is known to be outside it does nothing.

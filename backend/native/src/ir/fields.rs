@@ -133,7 +133,7 @@ records! {
     ];
     Image = Image::new(ImageKind::Load, 0), [
         kind dimension components policy unnormalized half_address half_gradients half_data compare
-        offset clamp bias gradients level level_zero sparse
+        offset clamp bias gradients level level_zero sparse constant
     ];
     Interface = Interface::default(), [
         kind arguments results max_workgroup_size float_mode reserved_pixel_inputs exports_color

@@ -10,6 +10,7 @@ pub fn evaluate(op: Op, imm: u32, args: [u32; 3]) -> Option<u32> {
     match op {
         Op::ICmp => Some(Compare::of(imm).holds(args[0], args[1]).into()),
         Op::Not => Some(args[0] ^ 1),
+        Op::InRange => Some(args[0].min(imm - 1)),
         _ => evaluate_integer(op, args).or_else(|| evaluate_float(op, imm, args)),
     }
 }
@@ -307,12 +308,18 @@ impl Builder {
                     return None;
                 }
                 let whole = self.with(Op::And, x, !low_bits(right));
-                self.with(if left > right { Op::Shl } else { Op::LShr }, whole, left.abs_diff(right))
+                self.with(
+                    if left > right { Op::Shl } else { Op::LShr },
+                    whole,
+                    left.abs_diff(right),
+                )
             }
             // Rounding down leaves alone what is added in whole units.
-            (Op::And, _) if bits.wrapping_neg().is_power_of_two()
-                && let Some((x, addend)) = self.with_constant(a, Op::IAdd)
-                && addend & !bits == 0 => {
+            (Op::And, _)
+                if bits.wrapping_neg().is_power_of_two()
+                    && let Some((x, addend)) = self.with_constant(a, Op::IAdd)
+                    && addend & !bits == 0 =>
+            {
                 let rounded = self.with(Op::And, x, bits);
                 self.with(Op::IAdd, rounded, addend)
             }

@@ -70,6 +70,8 @@ ops! {
         AlignBit "ddd" AlignByte "ddd" PermuteBytes "ddd" Sad "ddd" MaskedSad "ddd"
         /// The bits of the second argument where the first has ones, and else those of the third.
         BitSelect "ddd"
+        /// An index into an array that has no home yet. Unless it is below `imm`, it may be any.
+        InRange "d"
         /// The low halves of two dwords.
         Pack "dd"
         /// Dot products. `imm` may have [`CLAMP`], and for `Dot4` bit 0 and 1 make an argument signed.
@@ -154,7 +156,8 @@ ops! {
         Image "ttt*"
         /// `imm` is the first word of the hardware's instruction.
         Export "dddd"
-        /// Makes helpers of the lanes in which the argument is false.
+        /// Makes helpers of the lanes in which the argument is false. With `imm` 1 they are about to
+        /// leave the shader, but may as well go on.
         Demote "b"
         /// `imm` is the message.
         SendMessage "d"

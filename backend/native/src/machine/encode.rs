@@ -213,7 +213,12 @@ impl Encoder<'_> {
         let def = self.code(self.def(0)) & 255;
         if self.flag(flags::DPP | flags::DPP8) == 1 {
             let source = if self.flag(flags::DPP) == 1 { DPP_SOURCE } else { DPP8_SOURCE };
-            let first = 0x7e00_0000 | def << 17 | (op - VOP1) << 9 | source;
+            let rest = if op < VOP1 {
+                (op - VOP2) << 25 | vgpr(self.used(1)) << 9
+            } else {
+                0x7e00_0000 | (op - VOP1) << 9
+            };
+            let first = rest | def << 17 | source;
             return self.push(&[first, self.inst.imm | vgpr(self.used(0))]);
         } else if let Some(word) = self.short_form(def) {
             return self.push(&[word]);

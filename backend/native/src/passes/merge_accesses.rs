@@ -48,7 +48,9 @@ pub fn merge_accesses(shader: &mut Shader, uniformity: &mut Uniformity) {
                 let safe = &near[..merger.without_wrap(near)];
                 let merged = match near[0].key.1 {
                     Space::Lds => merger.merge_lds(safe),
-                    _ if merger.shader.access(near[0].value).constant => merger.merge_constants(safe, is_scalar),
+                    _ if merger.shader.access(near[0].value).constant => {
+                        merger.merge_constants(safe, is_scalar)
+                    }
                     _ => merger.merge_adjacent(safe),
                 };
                 near = &mut near[merged..];
@@ -93,9 +95,15 @@ fn find_candidates(shader: &Shader) -> Vec<Candidate> {
             _ => continue,
         };
         let (address, offset) = (Address::from_args(shader.args(value)), access.offset);
-        let candidate = |run| Candidate { key: (run, access.space, address.base, address.offset), offset, position, value };
+        let candidate = |run| Candidate {
+            key: (run, access.space, address.base, address.offset),
+            offset,
+            position,
+            value,
+        };
         if access.constant {
-            candidates.extend((access.size <= 16 && offset % 4 == 0).then(|| candidate(2 * straight)));
+            candidates
+                .extend((access.size <= 16 && offset % 4 == 0).then(|| candidate(2 * straight)));
             continue;
         }
         let run = match access.space {
@@ -107,16 +115,25 @@ fn find_candidates(shader: &Shader) -> Vec<Candidate> {
             }
             Space::Gds | Space::Private => continue,
         };
-        let is_plain = !(access.volatile || access.formatted || access.indexed) && address.scalar_offset == Value::ZERO;
-        let is_whole = offset % 4 == 0 && (access.size == 4 || access.space != Space::Lds && access.size % 4 == 0);
+        let is_plain = !(access.volatile || access.formatted || access.indexed)
+            && address.scalar_offset == Value::ZERO;
+        let is_whole = offset % 4 == 0
+            && (access.size == 4 || access.space != Space::Lds && access.size % 4 == 0);
         let kind = match op {
             Op::Load if !access.volatile => Some((op, access.policy, [Value::UNDEF; 2])),
-            Op::Store if is_plain && is_whole => Some((op, access.policy, [address.base, address.offset])),
+            Op::Store if is_plain && is_whole => {
+                Some((op, access.policy, [address.base, address.offset]))
+            }
             _ => None,
         };
         let bytes = offset..offset + i32::from(access.size);
-        let overlaps = |earlier: &Range<i32>| earlier.start < bytes.end && bytes.start < earlier.end;
-        if kind.is_none() || kind != run.kind || run.stored.len() > MAX_STORES || run.stored.iter().any(overlaps) {
+        let overlaps =
+            |earlier: &Range<i32>| earlier.start < bytes.end && bytes.start < earlier.end;
+        if kind.is_none()
+            || kind != run.kind
+            || run.stored.len() > MAX_STORES
+            || run.stored.iter().any(overlaps)
+        {
             last_run += 1;
             run.number = 2 * last_run + 1;
             run.stored.clear();
@@ -125,7 +142,9 @@ fn find_candidates(shader: &Shader) -> Vec<Candidate> {
         run.stored.extend((op == Op::Store).then_some(bytes));
         // A driver that lowers its own shaders has merged what may be.
         let is_ours = access.space == Space::Lds || shader.interface.pal_address32_hi.is_some();
-        candidates.extend((kind.is_some() && is_plain && is_whole && is_ours).then(|| candidate(run.number)));
+        candidates.extend(
+            (kind.is_some() && is_plain && is_whole && is_ours).then(|| candidate(run.number)),
+        );
     }
     candidates
 }
@@ -134,12 +153,20 @@ impl Merger<'_> {
     /// How many of `near` are on the same side of any wrap-around as the first, where bounds are exact.
     fn without_wrap(&self, near: &[Candidate]) -> usize {
         let possible = self.shader.possible_bits(near[0].key.3);
-        if !self.shader.interface.exact_bounds || near[0].key.1 != Space::Buffer || possible < 1 << 31 {
+        if !self.shader.interface.exact_bounds
+            || near[0].key.1 != Space::Buffer
+            || possible < 1 << 31
+        {
             return near.len();
         }
         let block = |offset: i32| offset >> possible.trailing_zeros();
-        let last_byte = |candidate: &Candidate| candidate.offset + i32::from(self.shader.access(candidate.value).size) - 1;
-        near.iter().take_while(|candidate| block(last_byte(candidate)) == block(near[0].offset)).count().max(1)
+        let last_byte = |candidate: &Candidate| {
+            candidate.offset + i32::from(self.shader.access(candidate.value).size) - 1
+        };
+        near.iter()
+            .take_while(|candidate| block(last_byte(candidate)) == block(near[0].offset))
+            .count()
+            .max(1)
     }
 
     fn merge_adjacent(&mut self, near: &[Candidate]) -> usize {
@@ -220,7 +247,8 @@ impl Merger<'_> {
             self.replace_loads(group, access, access.second.map(i32::from));
             return group.len();
         }
-        let (last, mut data) = (*group.iter().max_by_key(|store| store.position).unwrap_or(&first), Vec::new());
+        let (last, mut data) =
+            (*group.iter().max_by_key(|store| store.position).unwrap_or(&first), Vec::new());
         for store in group {
             let own = self.shader.args(store.value)[Address::ARGUMENTS];
             match (self.shader[own].op, self.shader[own].ty) {

@@ -303,7 +303,9 @@ impl Selector<'_> {
 
     fn vector_alu(&mut self, value: Value) -> Result<Operand> {
         let (inst, args) = (self.shader[value], self.shader.args(value));
-        if let Some(opcode) = float_opcode(inst.op, Float::of(inst.imm)) {
+        if let Some(home) = self.fused_with_dpp(value) {
+            return Ok(home);
+        } else if let Some(opcode) = float_opcode(inst.op, Float::of(inst.imm)) {
             return Ok(self.float_alu(value, opcode));
         }
         let home = self.new_vector(inst.ty.0);
@@ -352,6 +354,47 @@ impl Selector<'_> {
         };
         self.vector_op(opcode, &[home], uses).flags = flags;
         Ok(home)
+    }
+
+    /// Takes back the move that has just read another lane for this instruction alone, and reads it here.
+    fn fused_with_dpp(&mut self, value: Value) -> Option<Operand> {
+        let (inst, &[a, b]) = (self.shader[value], self.shader.args(value)) else { return None };
+        let last = *self
+            .code
+            .insts
+            .last()
+            .filter(|last| last.flags == flags::DPP && last.opcode == v_mov_b32)?;
+        let is_moved = |arg: Value| {
+            self.shader.matches(arg, Op::Dpp).is_some_and(|[old, _]| old == Value::UNDEF)
+                && self.uses.count(arg) == 1
+                && self.code.defs(&last) == [self.homes[arg.index()].0]
+        };
+        let other =
+            if is_moved(a) { b } else { Some(a).filter(|_| inst.op.commutes() && is_moved(b))? };
+        let opcode = match inst.op {
+            Op::FAdd | Op::FSub | Op::FMul | Op::FMin | Op::FMax if inst.imm == 0 => {
+                float_opcode(inst.op, Float::Single)?
+            }
+            Op::IAdd | Op::And | Op::Or | Op::Xor | Op::SMin | Op::SMax | Op::UMin | Op::UMax => {
+                integer_opcode(inst.op)?.0
+            }
+            _ => return None,
+        };
+        const ZERO_FILLS: u32 = 1 << 19;
+        let uses = [self.code.uses(&last)[0], self.homes[other.index()].0];
+        if self.is_lazy(other)
+            || !self.code.is_vector(uses[1])
+            || last.imm & ZERO_FILLS == 0
+            || last.imm >> 24 != 0xff
+        {
+            return None;
+        }
+        self.code.insts.pop();
+        self.code.insts.pop_if(|unset| unset.opcode == define);
+        let home = self.new_vector(1);
+        let fused = self.code.push(opcode, &[home], &uses);
+        (fused.imm, fused.flags) = (last.imm, flags::DPP);
+        Some(home)
     }
 
     fn float_alu(&mut self, value: Value, opcode: Opcode) -> Operand {

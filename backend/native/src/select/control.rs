@@ -4,7 +4,7 @@
 //! with an effect runs with EXEC zero.
 
 use super::Selector;
-use crate::ir::{Op, Region, Type, Value};
+use crate::ir::{Op, Region, Shader, Type, Value};
 use crate::machine::Opcode::*;
 use crate::machine::Operand;
 use crate::passes::Place;
@@ -24,6 +24,8 @@ pub struct Open {
     waiting: Option<Operand>,
     /// For each boolean phi of a loop that parks, its value in the next iteration.
     next_masks: Vec<(Value, Operand)>,
+    /// The jump that is all of an `If`'s second arm, if its phis got their values before the first.
+    early_jump: Option<Value>,
 }
 
 impl Selector<'_> {
@@ -69,6 +71,7 @@ impl Selector<'_> {
             parked: Operand::None,
             waiting: None,
             next_masks: Vec::new(),
+            early_jump: self.lone_jumps[region.index()].filter(|_| !flow.leaks),
         };
         let phis: Vec<_> = self.live_phis(region).map(|entry| entry.1).collect();
         for &phi in &phis {
@@ -78,7 +81,9 @@ impl Selector<'_> {
             self.copy_to_phis(opener, region, false);
             self.emit(label, open.inner_label);
         }
-        if flow.parks {
+        if let Some(jump) = open.early_jump {
+            self.start_phis_early(jump, region);
+        } else if flow.parks {
             if flow.leaks || op == Op::Loop {
                 open.parked = self.new_mask_op(s_mov_b32, &[Operand::ZERO]);
             }
@@ -93,8 +98,7 @@ impl Selector<'_> {
             let mask = self.operand(condition);
             open.entered = self.new_mask_op(s_and_saveexec_b32, &[mask]);
             // Unless lanes leave it from further in, the first arm ends with the EXEC that it began with.
-            let others = flow
-                .has_leaking_child
+            let others = (flow.has_leaking_child && open.early_jump.is_none())
                 .then(|| self.new_mask_op(s_and_not1_b32, &[open.entered, exec]));
             open.waiting = Some(others.unwrap_or_default());
             self.emit(edge, open.inner_label);
@@ -137,8 +141,9 @@ impl Selector<'_> {
         self.open_arm();
         let open = self.open.last_mut().expect("an `If` is open");
         let (start, entered, waiting) = (open.inner_label, open.entered, open.waiting.take());
+        let is_empty = open.early_jump.is_some();
         self.emit(label, start);
-        match waiting {
+        match waiting.filter(|_| !is_empty) {
             None => return,
             Some(Operand::None) => {
                 _ = self.mask_op(s_and_not1_b32, self.exec(), &[entered, self.exec()])
@@ -174,7 +179,9 @@ impl Selector<'_> {
 
     fn jump(&mut self, jump: Value, region: Region) {
         let parks = self.uniformity.flow(region).parks;
-        self.copy_to_phis(jump, region, parks);
+        if self.open.last().is_none_or(|open| open.early_jump != Some(jump)) {
+            self.copy_to_phis(jump, region, parks);
+        }
         let open = &self.open[self.open.partition_point(|open| open.region < region)];
         let target = if self.shader.is_loop(region) { open.inner_label } else { open.end_label };
         if let parked @ Operand::Virtual { .. } = open.parked {
@@ -182,6 +189,25 @@ impl Selector<'_> {
         }
         self.emit(edge, target);
         self.emit(s_branch, if parks { self.resume_label() } else { target });
+    }
+
+    /// Gives every lane what an empty second arm would. The first arm's lanes then get their own.
+    fn start_phis_early(&mut self, jump: Value, region: Region) {
+        let condition = self.shader.args(self.shader.region(region).opener)[0];
+        let (parks, phis) =
+            (self.uniformity.flow(region).parks, self.live_phis(region).collect::<Vec<_>>());
+        for (index, phi) in phis {
+            let (arg, home) = (self.shader.args(jump)[index], self.homes[phi.index()].0);
+            if arg == Value::UNDEF {
+                self.code.push(define, &[home], &[]);
+            } else if self.shader[phi].ty == Type::BOOL && parks && arg != Value::FALSE {
+                let uses = [self.operand(arg), self.operand(condition)];
+                self.mask_op(s_and_not1_b32, home, &uses);
+            } else {
+                let source = self.operand(arg);
+                self.code.push(copy, &[home], &[source]);
+            }
+        }
     }
 
     /// A mask that parks joins the bits of the lanes that parked before.
@@ -201,8 +227,17 @@ impl Selector<'_> {
                     .iter()
                     .find(|entry| entry.0 == phi)
                     .map_or(home, |entry| entry.1);
+                // If the other lanes have their bits already, stray ones for them do no harm.
+                let is_alone = !self.uniformity.flow(region).has_leaking_child
+                    && open
+                        .early_jump
+                        .is_some_and(|early| self.shader.args(early)[index] == Value::TRUE);
                 if arg != Value::FALSE {
-                    let own = if arg == Value::TRUE { self.exec() } else { self.exact_mask(arg) };
+                    let own = match arg {
+                        Value::TRUE => self.exec(),
+                        _ if is_alone => self.operand(arg),
+                        _ => self.exact_mask(arg),
+                    };
                     self.mask_op(s_or_b32, joined, &[joined, own]);
                 }
                 continue;
@@ -228,4 +263,17 @@ impl Selector<'_> {
             }
         }
     }
+}
+
+/// For each `If` whose second arm is only a jump to its end, that jump.
+pub fn find_lone_jumps(shader: &Shader) -> Vec<Option<Value>> {
+    let mut jumps = vec![None; shader.regions.len()];
+    for &[marker, next] in shader.order.array_windows() {
+        if shader[marker].op == Op::Else
+            && shader.jump_target(next) == Some(Region(shader[marker].imm))
+        {
+            jumps[shader[marker].imm as usize] = Some(next);
+        }
+    }
+    jumps
 }

@@ -44,6 +44,9 @@ struct Selector<'a> {
     /// The first instruction since which EXEC has been the same.
     exec_since: usize,
     open: Vec<control::Open>,
+    lone_jumps: Vec<Option<Value>>,
+    /// The last tuple of constants that was put in VGPRs, in this run of straight code.
+    constant_tuple: Option<(Value, Operand, usize)>,
     whole_wave: lanes::WholeWave,
     helpers: pixel::Helpers,
     m0: Option<(Operand, u32)>,
@@ -74,6 +77,8 @@ pub fn select(
         prepared: Vec::new(),
         exec_since: 0,
         open: Vec::new(),
+        lone_jumps: control::find_lone_jumps(shader),
+        constant_tuple: None,
         whole_wave: lanes::WholeWave::find(shader),
         helpers: pixel::Helpers::find(shader),
         m0: None,

@@ -134,7 +134,14 @@ impl Selector<'_> {
         if let Some(home) = self.known_home(value).filter(|_| !is_vector) {
             return home;
         }
-        let width = self.shader[value].ty.0;
+        let (width, now) = (self.shader[value].ty.0, self.code.insts.len());
+        if let Some((known, tuple, made)) = self.constant_tuple
+            && (known, is_vector) == (value, true)
+            && made >= self.exec_since
+            && now - made < REUSE_DISTANCE
+        {
+            return tuple;
+        }
         let tuple = if is_vector { self.new_vector(width) } else { self.new_scalar(width) };
         for (index, &dword) in (0..).zip(self.shader.args(value)) {
             if dword == Value::UNDEF {
@@ -146,6 +153,9 @@ impl Selector<'_> {
         }
         if !is_vector {
             self.homes[value.index()] = (tuple, self.arm);
+        } else if self.shader.args(value).iter().all(|&dword| self.shader.constant(dword).is_some())
+        {
+            self.constant_tuple = Some((value, tuple, now));
         }
         tuple
     }

@@ -5,7 +5,7 @@
 //! running, every effect is masked to the live lanes.
 
 use super::Selector;
-use crate::ir::{HIGH_HALF, LOW_HALF, Op, Shader, Value};
+use crate::ir::{Class, HIGH_HALF, LOW_HALF, Op, Shader, Value};
 use crate::machine::Opcode::*;
 use crate::machine::{Bank, Operand, flags};
 
@@ -13,6 +13,7 @@ const EXPORT_DONE: u32 = 1 << 11;
 const EXPORT_VALID_MASK: u32 = 1 << 12;
 const DEPTH_TARGET: u32 = 8;
 const DUAL_SOURCE_TARGETS: [u32; 2] = [21, 22];
+const SHORT_TAIL: usize = 24;
 
 pub struct Helpers {
     /// The position of the last instruction that needs whole quads.
@@ -20,6 +21,8 @@ pub struct Helpers {
     /// The positions of each outermost statement that holds a `Demote`, last first.
     demoting: Vec<std::ops::Range<usize>>,
     asks_if_live: bool,
+    /// A `Demote` that only a little arithmetic and the exports follow, which may run without lanes.
+    last_demote: Option<Value>,
     live: Operand,
     /// Whether EXEC may have lanes that are not live.
     may_run: bool,
@@ -33,6 +36,7 @@ impl Helpers {
             needed_until: None,
             demoting: Vec::new(),
             asks_if_live: false,
+            last_demote: None,
             live: Operand::None,
             may_run: false,
             exit_label: None,
@@ -61,6 +65,16 @@ impl Helpers {
             }
         }
         helpers.demoting.reverse();
+        let is_harmless = |value: &&Value| {
+            shader[**value].op == Op::Export || shader[**value].op.class() == Class::Pure
+        };
+        let mut tail = shader.order.iter().rev().skip(2).take(SHORT_TAIL);
+        if tail.clone().next().is_some_and(|&last| shader[last].op == Op::Export) {
+            helpers.last_demote = tail
+                .find(|value| !is_harmless(value))
+                .copied()
+                .filter(|_| shader.interface.pal_address32_hi.is_some());
+        }
         helpers
     }
 
@@ -135,11 +149,19 @@ impl Selector<'_> {
             Op::IsQuadLive => self.new_mask_op(s_wqm_b32, &[live]),
             Op::Demote => {
                 let (opcode, mask) = self.conjunction(args[0]);
-                let opposite = if opcode == s_and_b32 { s_and_not1_b32 } else { s_and_b32 };
-                let demoted = self.new_mask_op(opposite, &[self.exec(), mask]);
-                self.mask_op(s_and_not1_b32, live, &[live, demoted]);
-                let exit = *self.helpers.exit_label.get_or_insert_with(|| self.code.new_label());
-                self.emit(s_cbranch_scc0, exit);
+                if self.open.len() == 1 && !self.whole_wave.is_on() {
+                    // Out here every live lane is active.
+                    self.mask_op(opcode, live, &[live, mask]);
+                } else {
+                    let opposite = if opcode == s_and_b32 { s_and_not1_b32 } else { s_and_b32 };
+                    let demoted = self.new_mask_op(opposite, &[self.exec(), mask]);
+                    self.mask_op(s_and_not1_b32, live, &[live, demoted]);
+                }
+                if self.helpers.last_demote != Some(value) {
+                    let exit =
+                        *self.helpers.exit_label.get_or_insert_with(|| self.code.new_label());
+                    self.emit(s_cbranch_scc0, exit);
+                }
                 Operand::None
             }
             Op::Export => {

@@ -162,7 +162,9 @@ impl Translator<'_> {
         if self.pipeline.null_missing_bindings && self.layout.find(set, binding).is_none() {
             return Ok(Pointer::new(Place::Descriptors(MISSING), ty));
         }
-        let index = self.layout.position(set, binding)
+        let index =
+            self.layout
+                .position(set, binding)
                 .ok_or_else(|| fault("the layout has nothing there".into()))? as u32;
         let found = self.binding(index);
         let fits = match (wanted, found.kind) {

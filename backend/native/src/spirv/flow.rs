@@ -239,9 +239,12 @@ impl Translator<'_> {
                 self.b.close()?;
                 return self.cross(id, staying).map(Some);
             }
-            (Op::Kill | Op::TerminateInvocation, _) => {
+            (op @ (Op::Kill | Op::TerminateInvocation), _) => {
                 self.note_discard()?;
-                self.b.effect(ir::Op::Demote, &[Value::FALSE], 0);
+                // Drivers have always let `OpKill` demote. The other may where nobody can tell.
+                let may_go_on =
+                    !self.module.features.may_fault && (op == Op::Kill || !self.module.has_loops);
+                self.b.effect(ir::Op::Demote, &[Value::FALSE], may_go_on.into());
                 self.b.leave(Label::ROOT)?;
             }
             (Op::ReturnValue, &[value]) => {
@@ -254,34 +257,10 @@ impl Translator<'_> {
         Ok(None)
     }
 
-    /// A branch's condition. If one side only discards, the lanes are demoted and it becomes constant.
     fn condition(&mut self, id: Id, sides: [Id; 2]) -> Result<Value> {
         let condition = self.scalar(id)?;
         require(self.b.shader[condition].ty == ir::Type::BOOL)?;
-        if sides[0] == sides[1] {
-            return Ok(Value::TRUE);
-        }
-        // Drivers have always let `OpKill` demote. `OpTerminateInvocation` may where nobody can tell.
-        let only_discards = |&side: &Id| match self
-            .module
-            .block(side)
-            .map(|b| self.module.instruction(b.start).0)
-        {
-            _ if self.module.features.may_fault || self.construct_of(side).is_some() => false,
-            Ok(Op::TerminateInvocation) => !self.module.has_loops,
-            first => first == Ok(Op::Kill),
-        };
-        let Some(side) = sides
-            .iter()
-            .position(only_discards)
-            .filter(|_| self.b.shader.constant(condition).is_none())
-        else {
-            return Ok(condition);
-        };
-        let stays = if side == 0 { self.b.op(ir::Op::Not, &[condition]) } else { condition };
-        self.note_discard()?;
-        self.b.demote(stays, false);
-        Ok(self.b.boolean(side == 1))
+        Ok(if sides[0] == sides[1] { Value::TRUE } else { condition })
     }
 
     fn selection(&mut self, id: Id, block: &Block, merge: Id) -> Result<Option<Id>> {

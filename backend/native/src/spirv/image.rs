@@ -255,7 +255,9 @@ impl Translator<'_> {
         let image = Image {
             components: (1 << count) - 1,
             policy,
-            level: level.is_some(), constant: !ty.is_storage, ..Image::new(kind, ty.hardware_dimension(false))
+            level: level.is_some(),
+            constant: !ty.is_storage,
+            ..Image::new(kind, ty.hardware_dimension(false))
         };
         Ok(self.b.image(
             result,
@@ -279,7 +281,9 @@ impl Translator<'_> {
         }
         let level = self.dword(args.first().copied())?.unwrap_or(Value::ZERO);
         let image = Image {
-            components: 15, constant: true, ..Image::new(ImageKind::Size, ty.hardware_dimension(!ty.is_storage))
+            components: 15,
+            constant: true,
+            ..Image::new(ImageKind::Size, ty.hardware_dimension(!ty.is_storage))
         };
         let all = self.b.image(Type(4), image, &[descriptor, Value::UNDEF, Value::UNDEF, level]);
         if op == Spv::ImageQueryLevels {
@@ -349,7 +353,8 @@ impl Translator<'_> {
                 _ if compares => 1,
                 _ => 15,
             },
-            constant: true, compare: compares,
+            constant: true,
+            compare: compares,
             clamp: min_level.is_some(),
             bias: bias.is_some(),
             gradients: !gradients.is_empty(),

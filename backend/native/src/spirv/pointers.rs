@@ -245,6 +245,12 @@ impl Translator<'_> {
             }
             (_, None) if bytes == 0 => {}
             (_, None) => {
+                let is_private = matches!(pointer.place, Place::Array(_));
+                let low = if is_private {
+                    self.b.emit(Op::InRange, crate::ir::Type::DWORD, &[low], count.max(1))
+                } else {
+                    low
+                };
                 let step = common_divisor(pointer.step, bytes);
                 let terms = [
                     self.b.with(Op::IMul, pointer.index, pointer.step / step),

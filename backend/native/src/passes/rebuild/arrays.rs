@@ -31,7 +31,7 @@ struct Survey {
 }
 
 impl Rebuilder<'_> {
-    pub(super) fn house_arrays(&mut self) -> Result<()> {
+    fn survey(&self) -> Result<Vec<Survey>> {
         let old = self.old;
         self.budget.spend(old.arrays.iter().map(|&size| 4 * size as usize).sum())?;
         let survey =
@@ -53,6 +53,17 @@ impl Rebuilder<'_> {
                 }
             }
         }
+        Ok(surveys)
+    }
+
+    pub(super) fn keep_arrays(&mut self) -> Result<()> {
+        self.b.shader.arrays.clone_from(&self.old.arrays);
+        self.t.is_table = self.survey()?.iter().map(|survey| survey.constants.is_some()).collect();
+        Ok(())
+    }
+
+    pub(super) fn house_arrays(&mut self) -> Result<()> {
+        let (old, surveys) = (self.old, self.survey()?);
         self.t.homes.clear();
         for (Survey { most_choices, constants }, &size) in surveys.into_iter().zip(&old.arrays) {
             let interface = &mut self.b.shader.interface;

@@ -52,13 +52,24 @@ pub struct Tables {
     /// For each old region, where jumps to it go now, and the variable of its first phi.
     targets: Vec<(Label, Variable)>,
     homes: Vec<Home>,
+    /// For each array, whether it only ever holds constants.
+    is_table: Vec<bool>,
     args: Vec<Value>,
+}
+
+/// An `If` that stands in for the region that both of its arms end at.
+struct Nested {
+    shared: Region,
+    outer: Label,
+    second_arm: Option<Range<usize>>,
 }
 
 struct Rebuilder<'a> {
     old: &'a Shader,
     b: &'a mut Builder,
     t: &'a mut Tables,
+    /// The phis of open loops that count upwards, each with the least that it can be.
+    spent: Vec<(Value, u32)>,
     round: Round<'a>,
     target: &'a Target,
     budget: &'a Budget,
@@ -87,9 +98,9 @@ pub fn rebuild(
         t.carriers[value.index()] = b.variable_count();
         (0..old[value].ty.parts()).for_each(|_| _ = b.declare(b.unset(old[value].ty)));
     }
-    let mut rebuilder = Rebuilder { old, b, t, round, target, budget };
+    let mut rebuilder = Rebuilder { old, b, t, spent: Vec::new(), round, target, budget };
     match round {
-        Round::First { .. } => rebuilder.b.shader.arrays.clone_from(&old.arrays),
+        Round::First { .. } => rebuilder.keep_arrays()?,
         Round::Arrays => rebuilder.house_arrays()?,
     }
     rebuilder.arm(1..old.order.len() - 1)?;
@@ -180,11 +191,14 @@ impl Rebuilder<'_> {
         }
         self.budget.spend(4 * (position - range.start))?;
         limit(self.b.shader.value_count(), MAX_VALUES, "values")?;
-        while let Some((region, label)) = nested.pop() {
-            let (region, label): (Region, Label) = (region, label);
-            self.t.targets[region.index()].0 = label;
+        while let Some(Nested { shared, outer, second_arm }) = nested.pop() {
+            if let Some(arm) = second_arm {
+                self.b.open_else();
+                self.arm(arm)?;
+            }
+            self.t.targets[shared.index()].0 = outer;
             if self.b.close()? {
-                self.b.leave(label)?;
+                self.b.leave(outer)?;
             }
         }
         Ok(())
@@ -218,24 +232,30 @@ impl Rebuilder<'_> {
     }
 
     /// An `If` in an arm that ends at `arm_end`. `nested` gets the `If`s that it leaves open.
-    fn branch(
-        &mut self,
-        region: Region,
-        arm_end: usize,
-        nested: &mut Vec<(Region, Label)>,
-    ) -> Result<bool> {
+    fn branch(&mut self, region: Region, arm_end: usize, nested: &mut Vec<Nested>) -> Result<bool> {
         let span = self.t.outline.span(region);
         let condition = self.mapped(self.old.args(self.old.region(region).opener)[0]);
         let last_target = |end: usize| self.old.jump_target(self.old.order[end - 1]);
         let leaving = match span.reaches_end {
+            _ if !matches!(condition, Value::TRUE | Value::FALSE)
+                && let Some(arm) = (0..2).find(|&arm| self.only_discards(span.arm(arm))) =>
+            {
+                let stays = if arm == 0 { self.b.op(Op::Not, &[condition]) } else { condition };
+                self.b.demote(stays, false);
+                return self.block(region, span.arm(1 - arm), None);
+            }
             _ if matches!(condition, Value::TRUE | Value::FALSE) => {
                 return self.block(region, span.arm(usize::from(condition == Value::FALSE)), None);
             }
             [true, true] => {
+                // An empty arm costs nothing if it comes last.
+                let first = usize::from(span.arm(0).len() == 1);
+                let condition =
+                    if first == 1 { self.b.op(Op::Not, &[condition]) } else { condition };
                 self.t.targets[region.index()].0 = self.b.open_if(condition);
-                self.arm(span.arm(0))?;
+                self.arm(span.arm(first))?;
                 self.b.open_else();
-                self.arm(span.arm(1))?;
+                self.arm(span.arm(1 - first))?;
                 return self.close(region);
             }
             // The arm that goes further out goes first, so that the other need not wait for it.
@@ -252,13 +272,22 @@ impl Rebuilder<'_> {
             && !self.old.is_loop(shared)
             && self.b.depth() < MAX_NESTED_EXITS
         {
-            let label = self.b.open_if(condition);
-            nested.push((shared, std::mem::replace(&mut self.t.targets[shared.index()].0, label)));
-            self.arm(span.arm(leaving))?;
-            self.b.open_else();
+            let is_empty = span.arm(leaving).len() == 1;
+            let condition = if is_empty { self.b.op(Op::Not, &[condition]) } else { condition };
+            let outer =
+                std::mem::replace(&mut self.t.targets[shared.index()].0, self.b.open_if(condition));
+            nested.push(Nested { shared, outer, second_arm: is_empty.then(|| span.arm(leaving)) });
+            if !is_empty {
+                self.arm(span.arm(leaving))?;
+                self.b.open_else();
+            }
             return self.block(region, span.arm(1 - leaving), None);
         }
         self.block(region, span.arm(1 - leaving), Some((condition, span.arm(leaving))))
+    }
+
+    fn only_discards(&self, arm: Range<usize>) -> bool {
+        matches!(self.old.order[arm], [demote, _] if (self.old[demote].op, self.old[demote].imm) == (Op::Demote, 1))
     }
 
     fn instruction(&mut self, value: Value) -> Result<()> {
@@ -294,6 +323,13 @@ impl Rebuilder<'_> {
                 self.b.assume_zeros(count, !old.possible_bits(value));
                 count
             }
+            // After the copies of a loop, an index that only grows has left its array.
+            Op::InRange
+                if self.spent.iter().any(|&(phi, least)| phi == args[0] && least >= inst.imm) =>
+            {
+                Value::ZERO
+            }
+            Op::InRange if matches!(self.round, Round::Arrays) => args[0],
             Op::Demote if args[0] == Value::TRUE => Value::UNDEF,
             op => self.b.emit(op, inst.ty, &args, inst.imm),
         };

@@ -8,12 +8,14 @@ use crate::Result;
 use crate::ir::{Class, MAX_VALUES, Op, Region, Type, Unroll, Value, evaluate};
 
 /// Iterations, and instructions in all of them, for a loop that gains nothing but its branch.
-const PLAIN: (usize, usize) = (32, 800);
+const PLAIN: (usize, usize) = (32, 500);
 /// The same where unrolling is asked for, or keeps an array out of memory.
 const WANTED: (usize, usize) = (256, 24_000);
 /// The most instructions to look at for one value.
 const FUEL: u32 = 48;
 
+/// A loop of unknown length gets a copy for each element of an array that it indexes, up to this many.
+const MAX_GUESS: usize = 16;
 const MAX_KNOWN_PHIS: usize = 256;
 
 struct Forecast {
@@ -51,16 +53,26 @@ impl Rebuilder<'_> {
         }
         let mut written: Vec<_> = self.phis(region).iter().map(|phi| phi.2).collect();
         self.add_written_elements(span.arm(0), &mut written)?;
+        let counter = (copies > 0 && span.jump_count == 1).then(|| self.counter(region)).flatten();
+        let own = counter
+            .and_then(|(counter, _)| self.phis(region).into_iter().find(|phi| phi.0 == counter));
+        let least = own.and_then(|(phi, _, variable)| {
+            Some((phi, self.b.shader.constant(self.b.read(variable))?))
+        });
         self.t.targets[region.index()].0 = self.b.open_loop(&written)?;
         self.receive(region);
+        let outer = self.spent.len();
+        self.spent.extend(least.map(|(phi, least)| (self.t.map[phi.index()], least)));
         self.arm(span.arm(0))?;
+        self.spent.truncate(outer);
         self.b.close()
     }
 
     /// How many times to copy the body, if the values from `unknown_from` on are yet to be rebuilt.
     fn forecast(&mut self, region: Region, unknown_from: usize) -> Forecast {
         let (old, span) = (self.old, self.t.outline.span(region));
-        let (hint, mut forecast) = (old.region(region).unroll, Forecast { copies: 0, size: 0, room: 0 });
+        let (hint, mut forecast) =
+            (old.region(region).unroll, Forecast { copies: 0, size: 0, room: 0 });
         let (mut position, mut indexes_array) = (span.start + 1, false);
         while position < span.end {
             let value = old.order[position];
@@ -72,46 +84,100 @@ impl Rebuilder<'_> {
                     let Forecast { copies, size, .. } = self.forecast(inner, unknown_from);
                     copies.max(1).saturating_mul(size).min(MAX_VALUES)
                 }
-                Op::Extract | Op::Collect | Op::FNeg | Op::FAbs | Op::ElementLoad | Op::ElementStore => 0,
+                Op::Extract
+                | Op::Collect
+                | Op::FNeg
+                | Op::FAbs
+                | Op::ElementLoad
+                | Op::ElementStore => 0,
                 op => usize::from(op.class() != Class::Control),
             };
         }
         if span.jump_count != 1 || hint == Unroll::Never || matches!(self.round, Round::Arrays) {
             return Forecast { copies: usize::from(span.jump_count == 0), ..forecast };
         }
-        for &value in old.order[span.arm(0)].iter().take(if old.elements.is_empty() { 0 } else { WANTED.1 }) {
+        for &value in
+            old.order[span.arm(0)].iter().take(if old.elements.is_empty() { 0 } else { WANTED.1 })
+        {
             indexes_array = indexes_array
                 || matches!(old[value].op, Op::ElementLoad | Op::ElementStore)
+                    && !self.t.is_table[old.elements[old[value].imm as usize].array as usize]
                     && self.depends_on_phi(old.args(value)[0], region, &mut { FUEL });
         }
         let (most, room) = if hint == Unroll::Always || indexes_array { WANTED } else { PLAIN };
         let most = most.min(room / forecast.size.max(1)).max(1);
-        Forecast { copies: self.count_iterations(region, most, unknown_from).unwrap_or(0), room, ..forecast }
+        let guess = self
+            .counter(region)
+            .filter(|&(_, count)| indexes_array && count as usize <= most.min(MAX_GUESS));
+        let copies = self
+            .count_iterations(region, most, unknown_from)
+            .or(guess.map(|(_, count)| count as usize));
+        Forecast { copies: copies.unwrap_or(0), room, ..forecast }
+    }
+
+    /// A phi that counts from zero and indexes an array, with that array's length.
+    fn counter(&self, region: Region) -> Option<(Value, u32)> {
+        let (old, span) = (self.old, self.t.outline.span(region));
+        let (data, next) = (old.region(region), old.args(old.order[span.last_jump]));
+        let counts = |&(phi, _): &(Value, u32)| {
+            let index = phi.index() - data.phis().next().unwrap_or(phi).index();
+            let step = old
+                .matches(next[index], Op::IAdd)
+                .filter(|&[of, _]| of == phi)
+                .and_then(|[_, step]| old.constant(step));
+            old.args(data.opener)[index] == Value::ZERO && step == Some(1)
+        };
+        let indices = old.order[span.arm(0)]
+            .iter()
+            .filter_map(|&value| Some((old.matches::<1>(value, Op::InRange)?[0], old[value].imm)));
+        indices
+            .filter(|&(index, _)| (old[index].op, old[index].imm) == (Op::Phi, region.0))
+            .filter(counts)
+            .max_by_key(|index| index.1)
     }
 
     fn depends_on_phi(&self, value: Value, region: Region, fuel: &mut u32) -> bool {
         let inst = self.old[value];
         *fuel = fuel.saturating_sub(1);
         match inst.op {
-            _ if *fuel == 0 || self.t.outline.position(value) < self.t.outline.span(region).start => false,
+            _ if *fuel == 0
+                || self.t.outline.position(value) < self.t.outline.span(region).start =>
+            {
+                false
+            }
             Op::Phi if self.old.is_loop(Region(inst.imm)) && inst.imm != region.0 => {
                 let inner = self.old.region(Region(inst.imm));
-                let first = inner.phis().zip(self.old.args(inner.opener)).find(|pair| pair.0 == value);
+                let first =
+                    inner.phis().zip(self.old.args(inner.opener)).find(|pair| pair.0 == value);
                 first.is_some_and(|(_, &first)| self.depends_on_phi(first, region, fuel))
             }
             Op::Phi => inst.imm == region.0,
-            op => op.class() == Class::Pure && self.old.args(value).iter().any(|&arg| self.depends_on_phi(arg, region, fuel)),
+            op => {
+                op.class() == Class::Pure
+                    && self
+                        .old
+                        .args(value)
+                        .iter()
+                        .any(|&arg| self.depends_on_phi(arg, region, fuel))
+            }
         }
     }
 
     /// How many times the loop starts, if that is known and it repeats at most `most` times.
-    fn count_iterations(&mut self, region: Region, most: usize, unknown_from: usize) -> Option<usize> {
+    fn count_iterations(
+        &mut self,
+        region: Region,
+        most: usize,
+        unknown_from: usize,
+    ) -> Option<usize> {
         let (old, span) = (self.old, self.t.outline.span(region));
         let phis = old.region(region).phis();
         let (first_phi, mut known) = (phis.clone().next()?, Known::new());
         for (phi, &first) in phis.zip(old.args(old.region(region).opener)) {
             if self.t.outline.is_used(phi) && known.len() < MAX_KNOWN_PHIS {
-                known.extend(self.run(first, &[], unknown_from, &mut { FUEL }).map(|bits| (phi, bits)));
+                known.extend(
+                    self.run(first, &[], unknown_from, &mut { FUEL }).map(|bits| (phi, bits)),
+                );
             }
         }
         let (exits, next) = (self.exits(region), old.args(old.order[span.last_jump]));
@@ -158,7 +224,13 @@ impl Rebuilder<'_> {
     }
 
     /// A value in an iteration, if constants and the known phis decide it.
-    fn run(&mut self, value: Value, known: &[(Value, u32)], start: usize, fuel: &mut u32) -> Option<u32> {
+    fn run(
+        &mut self,
+        value: Value,
+        known: &[(Value, u32)],
+        start: usize,
+        fuel: &mut u32,
+    ) -> Option<u32> {
         let (inst, args) = (self.old[value], self.old.args(value));
         if self.t.outline.position(value) < start {
             let mapped = self.mapped(value);

@@ -226,17 +226,20 @@ impl Translator<'_> {
             }
             _ => return Err(mismatch()),
         };
-        let mut parts = Vec::new();
+        let (mut parts, mut known) = (Vec::new(), [None; 2]);
         for slot in slots {
-            let mut weights =
-                self.barycentrics(slot, if offset.is_some() { AT_CENTER } else { AT_CENTROID });
-            for (weight, center) in offset.iter().flat_map(|_| [0, 1]).zip(weights) {
-                for (axis, distance) in (0..).zip(offset.into_iter().flatten()) {
-                    let slope = self.difference(center, Float::Single, axis, true);
-                    weights[weight] =
-                        self.math(Float::Single).mad(slope, distance, weights[weight]);
-                }
-            }
+            let weights = *known[usize::from(slot.is_linear)].get_or_insert_with(|| match offset {
+                None => self.barycentrics(slot, AT_CENTROID),
+                Some(offset) => self.barycentrics(slot, AT_CENTER).map(|center| {
+                    (0..).zip(offset).filter(|step| step.1 != Value::ZERO).fold(
+                        center,
+                        |weight, (axis, distance)| {
+                            let slope = self.difference(center, Float::Single, axis, false);
+                            self.math(Float::Single).mad(slope, distance, weight)
+                        },
+                    )
+                }),
+            });
             parts.push(self.varying(slot, slot.varying().ok_or_else(mismatch)?, weights));
         }
         let (value, first) = (self.of_parts(ty, &parts)?, self.b.variable_count());
