@@ -105,7 +105,8 @@ def main() -> None:
         full = stack.enter_context(serve(args.wavesmith, kept / "farm"))
         empty = stack.enter_context(serve(args.wavesmith, scratch / "empty"))
         # This also brings the binaries into the service's memory.
-        warm = [args.wavesmith, "warm", "--json", "--gpu", args.gpu, "--server", full]
+        warm = [args.wavesmith, "warm", "--backend=driver", "--json", "--gpu", args.gpu]
+        warm += ["--server", full]
         lines_of(warm + [str(archive) for archive in args.archives])
         mesa_cache = ["--mesa-cache", str(kept / "mesa")]
         bare = ["--bare", str(kept / "bare")]

@@ -94,6 +94,7 @@ impl From<core::CodeObject> for CodeObject {
             reads: code.reads,
             address32_hi: code.address32_hi,
             listing: code.listing.unwrap_or_default(),
+            layout: code.layout.map(Into::into),
         };
         wire.set_elf(code.elf);
         wire
@@ -136,6 +137,7 @@ impl From<core::Stage> for v1::Stage {
                 code_properties: kernel.code_properties,
                 kernarg_size: kernel.kernarg_size,
             }),
+            user_data: stage.user_data.into_iter().map(Into::into).collect(),
         }
     }
 }

@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 
+use wavesmith_core::pipeline as core;
 use wavesmith_core::{ADDRESS32_HI, Error, Values};
 
 use crate::v1::{Binding, DescriptorKind, DescriptorSet, Layout};
+use crate::{Digest, DigestBuilder};
 
 /// The most sets, bindings and named values in one layout.
 pub const MAX_LAYOUT_ENTRIES: usize = 65_536;
 
 /// Scalar loads ignore the low two bits of an address.
 const ALIGNMENT: u32 = 4;
-const IMAGE_SIZE: u32 = 32;
-const SAMPLER_SIZE: u32 = 16;
+const IMAGE_SIZE: u32 = core::DescriptorKind::IMAGE_SIZE;
 
 impl DescriptorKind {
     /// The name used in layout files and messages, such as `uniform_buffer`.
@@ -31,16 +32,18 @@ impl Binding {
         if self.sampler_offset == 0 { IMAGE_SIZE } else { self.sampler_offset }
     }
 
+    fn known_kind(&self) -> Option<core::DescriptorKind> {
+        core::DescriptorKind::from_number(self.kind)
+    }
+
+    /// Whether it is in the table of dynamic buffers, and not in its set's.
+    pub fn is_dynamic(&self) -> bool {
+        self.known_kind().is_some_and(core::DescriptorKind::is_dynamic)
+    }
+
     /// The bytes of one element that the hardware reads.
     pub fn element_size(&self) -> u32 {
-        use DescriptorKind::*;
-        match self.kind() {
-            CombinedImageSampler => self.sampler_offset().saturating_add(SAMPLER_SIZE),
-            SampledImage | StorageImage | InputAttachment => IMAGE_SIZE,
-            InlineUniformBlock => self.count.max(1),
-            AccelerationStructure => 8,
-            _ => 16,
-        }
+        self.known_kind().map_or(0, |kind| kind.element_size(self.count, self.sampler_offset()))
     }
 
     fn element_stride(&self) -> u32 {
@@ -92,6 +95,7 @@ impl Binding {
             | ("r", CombinedImageSampler | SampledImage | StorageImage | InputAttachment)
             | ("t", UniformTexelBuffer | StorageTexelBuffer)
             | ("b", UniformBuffer | StorageBuffer | InlineUniformBlock | AccelerationStructure)
+            | ("b", UniformBufferDynamic | StorageBufferDynamic)
             | ("x", _) => Some(self.offset),
             _ => None,
         }
@@ -121,15 +125,26 @@ impl DescriptorSet {
             return Err(fault(binding, "is listed twice".to_owned()));
         }
         self.bindings.iter().try_for_each(|b| b.check().map_err(|what| fault(b.binding, what)))?;
-        let mut spans: Vec<_> = self.bindings.iter().map(|b| (b.bytes(), b.binding)).collect();
-        spans.sort_unstable_by_key(|(bytes, binding)| (bytes.start, *binding));
-        match spans.array_windows().find(|[(first, _), (second, _)]| second.start < first.end) {
-            Some([(bytes, first), (other, second)]) => Err(fault(
-                *first,
-                format!("(bytes {bytes:?}) overlaps binding {second} (bytes {other:?})"),
-            )),
-            None => Ok(()),
+        check_overlap(self.numbered().filter(|(_, binding)| !binding.is_dynamic()))
+    }
+
+    fn numbered(&self) -> impl Iterator<Item = ((u32, u32), &Binding)> {
+        self.bindings.iter().map(|binding| ((self.set, binding.binding), binding))
+    }
+}
+
+/// Of the bindings of one table.
+fn check_overlap<'a>(table: impl Iterator<Item = ((u32, u32), &'a Binding)>) -> Result<(), Error> {
+    let mut spans: Vec<_> = table.map(|(numbers, binding)| (binding.bytes(), numbers)).collect();
+    spans.sort_unstable_by_key(|(bytes, numbers)| (bytes.start, *numbers));
+    match spans.array_windows().find(|[(first, _), (second, _)]| second.start < first.end) {
+        Some([(bytes, (set, first)), (other, (other_set, second))]) => {
+            let of = if set == other_set { String::new() } else { format!("set {other_set} ") };
+            Err(Error::invalid(format!(
+                "set {set} binding {first} (bytes {bytes:?}) overlaps {of}binding {second} (bytes {other:?})"
+            )))
         }
+        None => Ok(()),
     }
 }
 
@@ -147,17 +162,75 @@ impl Layout {
             return Err(Error::invalid(format!("set {set} is listed twice")));
         }
         self.sets.iter().try_for_each(DescriptorSet::check)?;
+        check_overlap(
+            self.sets.iter().flat_map(DescriptorSet::numbered).filter(|(_, b)| b.is_dynamic()),
+        )?;
         let range = self.push_constants.unwrap_or_default();
         check_alignment(&[("offset", range.offset), ("size", range.size)])
             .map_err(|what| Error::invalid(format!("the push constant range {what}")))
     }
 
+    fn sorted_bindings(&self) -> Vec<((u32, u32), &Binding)> {
+        let mut bindings: Vec<_> = self.sets.iter().flat_map(DescriptorSet::numbered).collect();
+        bindings.sort_unstable_by_key(|(numbers, _)| *numbers);
+        bindings
+    }
+
+    /// All that SPIR-V takes from a layout that passed [`Layout::check`], with no default left open.
+    pub fn for_spirv(&self) -> core::Layout {
+        let spelled_out = |((set, binding), given): (_, &Binding)| {
+            let kind = given.known_kind()?;
+            let is_combined = kind == core::DescriptorKind::CombinedImageSampler;
+            Some(core::Binding {
+                set,
+                binding,
+                kind,
+                count: given.count.max(1),
+                offset: given.offset,
+                stride: given.element_stride(),
+                sampler_offset: if is_combined { given.sampler_offset() } else { 0 },
+                is_partially_bound: given.partially_bound,
+            })
+        };
+        core::Layout {
+            bindings: self.sorted_bindings().into_iter().filter_map(spelled_out).collect(),
+            address32_hi: self.address32_hi.unwrap_or(core::Layout::USUAL_ADDRESS32_HI),
+        }
+    }
+
+    /// Covers [`Layout::for_spirv`].
+    pub fn digest_for_spirv(&self) -> Digest {
+        let core::Layout { bindings, address32_hi } = self.for_spirv();
+        // No `..`: a new field must not compile until it has a place here.
+        let words = |core::Binding {
+                         set,
+                         binding,
+                         kind,
+                         count,
+                         offset,
+                         stride,
+                         sampler_offset,
+                         is_partially_bound,
+                     }| {
+            [
+                set,
+                binding,
+                kind as u32,
+                count,
+                offset,
+                stride,
+                sampler_offset,
+                is_partially_bound.into(),
+            ]
+        };
+        let bytes: Vec<_> =
+            bindings.into_iter().flat_map(words).flat_map(u32::to_le_bytes).collect();
+        DigestBuilder::new("wavesmith layout").number(1, address32_hi).field(2, bytes).finish()
+    }
+
     /// The values of the given names, in a layout that passed [`Layout::check`].
     pub fn values_of(&self, names: &[String]) -> Result<Values, Error> {
-        let numbered =
-            self.sets.iter().flat_map(|s| s.bindings.iter().map(|b| ((s.set, b.binding), b)));
-        let mut bindings: Vec<_> = numbered.collect();
-        bindings.sort_unstable_by_key(|(numbers, _)| *numbers);
+        let bindings = self.sorted_bindings();
         let value_of = |name: &String| match (self.derive(name, &bindings), self.values.get(name)) {
             (Ok(derived), Some(&given)) if derived != given => Err(Error::invalid(format!(
                 "the layout makes `{name}` {derived}, but its named values say {given}"
@@ -197,6 +270,26 @@ impl Layout {
             }),
             _ => Err(unknown()),
         }
+    }
+}
+
+impl From<core::Layout> for Layout {
+    fn from(layout: core::Layout) -> Self {
+        let binding = |each: &core::Binding| Binding {
+            binding: each.binding,
+            kind: each.kind as i32,
+            count: each.count,
+            offset: each.offset,
+            stride: each.stride,
+            sampler_offset: each.sampler_offset,
+            partially_bound: each.is_partially_bound,
+        };
+        let set = |all: &[core::Binding]| DescriptorSet {
+            set: all[0].set,
+            bindings: all.iter().map(binding).collect(),
+        };
+        let sets = layout.bindings.chunk_by(|a, b| a.set == b.set).map(set).collect();
+        Self { sets, address32_hi: Some(layout.address32_hi), ..Self::default() }
     }
 }
 
@@ -255,6 +348,20 @@ mod tests {
             let message = layout(&bindings).check().unwrap_err().message;
             assert!(message.starts_with(says), "{message}");
         }
+    }
+
+    #[test]
+    fn dynamic_buffers_of_all_sets_share_a_table_of_their_own() {
+        let mut layout = layout(&[binding(0, Sampler, 0), binding(1, UniformBufferDynamic, 0)]);
+        layout.check().unwrap();
+        layout
+            .sets
+            .push(DescriptorSet { set: 3, bindings: vec![binding(5, StorageBufferDynamic, 8)] });
+        let message = layout.check().unwrap_err().message;
+        assert!(
+            message.starts_with("set 2 binding 1 (bytes 0..16) overlaps set 3 binding 5"),
+            "{message}"
+        );
     }
 
     #[test]

@@ -4,15 +4,19 @@
 mod address;
 mod code_object;
 mod digest;
+mod fields;
 mod layout;
 mod pipeline;
+mod spirv;
 mod status;
 
 pub use address::Address;
 pub use code_object::SymbolAddresses;
 pub use digest::{Digest, DigestBuilder, shader_digest, shader_digest_from_hash};
+pub use fields::FieldCounter;
 pub use layout::MAX_LAYOUT_ENTRIES;
 pub use pipeline::{check_driver_key, pipeline_digest};
+pub use spirv::is_spirv_source;
 pub use status::{error_from_status, retry_delay, status_from_error};
 
 /// The generated messages and services.
@@ -25,7 +29,7 @@ pub mod v1 {
 pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 /// The second number grows whenever the `.proto` files do.
-pub const API_VERSION: &str = "1.0";
+pub const API_VERSION: &str = "1.1";
 
 /// The request header in which a client states its [`API_VERSION`].
 pub const API_VERSION_HEADER: &str = "wavesmith-api";

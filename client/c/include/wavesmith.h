@@ -70,7 +70,10 @@ enum {
     WAVESMITH_STORAGE_BUFFER = 8,
     WAVESMITH_INPUT_ATTACHMENT = 9,
     WAVESMITH_INLINE_UNIFORM_BLOCK = 10,
-    WAVESMITH_ACCELERATION_STRUCTURE = 11
+    WAVESMITH_ACCELERATION_STRUCTURE = 11,
+    WAVESMITH_UNIFORM_BUFFER_DYNAMIC = 12, /* Offsets count in one table for all sets. */
+    WAVESMITH_STORAGE_BUFFER_DYNAMIC = 13,
+    WAVESMITH_MUTABLE = 14
 };
 
 /* An array of descriptors in a set's table. */
@@ -80,6 +83,7 @@ typedef struct wavesmith_binding {
     uint32_t count;          /* Elements, or the bytes of an inline uniform block. 0 means 1. */
     uint32_t offset, stride; /* In bytes. A stride of 0 packs elements tightly. */
     uint32_t sampler_offset; /* Within a combined image and sampler. 0 means 32. */
+    uint32_t partially_bound; /* Nonzero if a descriptor that no shader reaches may be invalid. */
 } wavesmith_binding;
 
 typedef struct wavesmith_value {
@@ -87,7 +91,7 @@ typedef struct wavesmith_value {
     uint32_t value;
 } wavesmith_value;
 
-/* What a shader can read by name, through llvm.amdgcn.reloc.constant. */
+/* Where SPIR-V finds its descriptors, and what IR reads through llvm.amdgcn.reloc.constant. */
 typedef struct wavesmith_layout {
     size_t struct_size;
     const wavesmith_binding *bindings;
@@ -107,7 +111,7 @@ enum {
 
 typedef struct wavesmith_request {
     size_t struct_size;
-    const void *source; /* LLVM IR, as bitcode or text. */
+    const void *source; /* LLVM IR, a SPIR-V module, or an encoded wavesmith.v1.SpirvPipeline. */
     size_t source_size;
     const char *gpu;      /* LLVM's name ("gfx1030") or Mesa's ("navi21"). Required. */
     const char *features; /* LLVM target features, such as "+cumode,-xnack". */
@@ -137,6 +141,28 @@ typedef struct wavesmith_register {
     uint32_t address, value;
 } wavesmith_register;
 
+enum {
+    WAVESMITH_USER_RINGS = 1,
+    WAVESMITH_USER_SET = 2,
+    WAVESMITH_USER_SET_TABLE = 3,
+    WAVESMITH_USER_DYNAMIC_BUFFERS = 4,
+    WAVESMITH_USER_PUSH_CONSTANTS = 5,
+    WAVESMITH_USER_PUSH_CONSTANT = 6,
+    WAVESMITH_USER_VERTEX_ATTRIBUTES = 7,
+    WAVESMITH_USER_INSTANCE_RATES = 8,
+    WAVESMITH_USER_BASE_VERTEX = 9,
+    WAVESMITH_USER_BASE_INSTANCE = 10,
+    WAVESMITH_USER_DRAW_INDEX = 11,
+    WAVESMITH_USER_VIEW_INDEX = 12,
+    WAVESMITH_USER_WORKGROUP_COUNT = 13
+};
+
+/* What code from SPIR-V expects in a user SGPR. docs/spirv-abi.md describes each kind. */
+typedef struct wavesmith_user_data {
+    int32_t kind;
+    uint32_t index; /* Which set, dword or axis. */
+} wavesmith_user_data;
+
 /* The launch data of one entry point. Offsets count from the first byte of the ELF. */
 typedef struct wavesmith_stage {
     const char *entry_point;
@@ -153,6 +179,8 @@ typedef struct wavesmith_stage {
     /* For kernels; otherwise 0. */
     uint64_t kernel_descriptor_offset;
     uint32_t kernel_code_properties, kernarg_size;
+    const wavesmith_user_data *user_data; /* For SPIR-V, one for each user SGPR. */
+    size_t user_data_count;
 } wavesmith_stage;
 
 /* A checked reply. It and its stages may grow, so only the library makes one. */
@@ -169,6 +197,9 @@ typedef struct wavesmith_code {
     uint64_t compile_us; /* 0 unless the origin is a miss. */
     uint8_t key[32];
     int32_t abi;
+    /* For SPIR-V that came without bindings: those that the code was built for. */
+    const wavesmith_binding *bindings;
+    size_t binding_count;
 } wavesmith_code;
 
 /* Asks by digest first, so a hit uploads no IR. On failure *code is NULL.

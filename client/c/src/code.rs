@@ -6,6 +6,8 @@ use wavesmith_client::Error;
 use wavesmith_client::v1::relocation::Target;
 use wavesmith_client::v1::{self, CodeObject, CompileResponse};
 
+use crate::request::Binding;
+
 /// `wavesmith_code`, and behind it what its pointers point into.
 #[repr(C)]
 pub struct Code {
@@ -21,6 +23,8 @@ pub struct Code {
     compile_us: u64,
     key: [u8; 32],
     abi: i32,
+    bindings: *const Binding,
+    binding_count: usize,
 
     object: CodeObject,
     storage: Storage,
@@ -38,6 +42,8 @@ struct Stage {
     kernel_descriptor_offset: u64,
     kernel_code_properties: u32,
     kernarg_size: u32,
+    user_data: *const [u32; 2],
+    user_data_count: usize,
 }
 
 #[repr(C)]
@@ -53,7 +59,8 @@ pub type Resolver = unsafe extern "C" fn(*mut c_void, &Symbol, &mut u64) -> c_in
 #[derive(Default)]
 struct Storage {
     texts: Vec<Vec<u8>>,
-    registers: Vec<Vec<[u32; 2]>>,
+    pairs: Vec<Vec<[u32; 2]>>,
+    bindings: Vec<Binding>,
     stages: Vec<Stage>,
     stage_pointers: Vec<*const Stage>,
 }
@@ -65,6 +72,7 @@ impl Storage {
 
     fn stage(&mut self, stage: &v1::Stage) -> Stage {
         let registers = stage.registers.iter().map(|register| [register.address, register.value]);
+        let user_data = stage.user_data.iter().map(|data| [data.kind as u32, data.index]);
         let kernel = stage.kernel.unwrap_or_default();
         Stage {
             entry_point: self.text(&stage.entry_point),
@@ -85,11 +93,13 @@ impl Storage {
                 stage.rsrc2,
                 stage.rsrc3,
             ],
-            registers: self.registers.push_mut(registers.collect()).as_ptr(),
+            registers: self.pairs.push_mut(registers.collect()).as_ptr(),
             register_count: stage.registers.len(),
             kernel_descriptor_offset: kernel.descriptor_offset,
             kernel_code_properties: kernel.code_properties,
             kernarg_size: kernel.kernarg_size,
+            user_data: self.pairs.push_mut(user_data.collect()).as_ptr(),
+            user_data_count: stage.user_data.len(),
         }
     }
 }
@@ -102,6 +112,11 @@ impl Code {
         let mut storage = Storage::default();
         storage.stages = object.stages.iter().map(|stage| storage.stage(stage)).collect();
         storage.stage_pointers = storage.stages.iter().map(std::ptr::from_ref).collect();
+        for set in object.layout.iter().flat_map(|layout| &layout.sets) {
+            storage
+                .bindings
+                .extend(set.bindings.iter().map(|binding| Binding::new(set.set, binding)));
+        }
         Box::new(Self {
             elf: object.elf.as_ptr(),
             elf_size: object.elf.len(),
@@ -115,6 +130,8 @@ impl Code {
             compile_us: reply.compile_us,
             key: reply.key[..].try_into().unwrap_or_default(),
             abi: object.abi,
+            bindings: storage.bindings.as_ptr(),
+            binding_count: storage.bindings.len(),
             object,
             storage,
         })

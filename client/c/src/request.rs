@@ -52,7 +52,7 @@ struct Layout {
 }
 
 #[repr(C)]
-struct Binding {
+pub struct Binding {
     set: u32,
     binding: u32,
     kind: i32,
@@ -60,6 +60,7 @@ struct Binding {
     offset: u32,
     stride: u32,
     sampler_offset: u32,
+    partially_bound: u32,
 }
 
 #[repr(C)]
@@ -138,6 +139,21 @@ fn copy(source: &[u8]) -> Result<Vec<u8>, Error> {
     Ok(copy)
 }
 
+impl Binding {
+    pub fn new(set: u32, binding: &v1::Binding) -> Self {
+        let &v1::Binding { binding, kind, count, offset, stride, sampler_offset, partially_bound } =
+            binding;
+        let partially_bound = partially_bound.into();
+        Self { set, binding, kind, count, offset, stride, sampler_offset, partially_bound }
+    }
+
+    fn read(&self) -> v1::Binding {
+        let &Self { binding, kind, count, offset, stride, sampler_offset, .. } = self;
+        let partially_bound = self.partially_bound != 0;
+        v1::Binding { binding, kind, count, offset, stride, sampler_offset, partially_bound }
+    }
+}
+
 impl Layout {
     unsafe fn read(&self) -> Result<v1::Layout, Error> {
         let mut layout = v1::Layout::default();
@@ -145,9 +161,7 @@ impl Layout {
         // SAFETY: the fields are as the header says.
         unsafe {
             for entry in array(self.bindings, self.binding_count, MAX_LAYOUT_ENTRIES, "bindings")? {
-                let &Binding { set, binding, kind, count, offset, stride, sampler_offset } = entry;
-                let binding = v1::Binding { binding, kind, count, offset, stride, sampler_offset };
-                sets.entry(set).or_default().push(binding);
+                sets.entry(entry.set).or_default().push(entry.read());
             }
             for entry in array(self.values, self.value_count, MAX_LAYOUT_ENTRIES, "values")? {
                 let name = text(entry.name, "a value's name")?.ok_or_else(|| is_null("a name"))?;

@@ -44,7 +44,12 @@ pub fn query_for(request: &CompileRequest) -> Query {
     let digest =
         shader_digest(&request.source, request.options.as_ref().unwrap_or(&Default::default()));
     let shader_digest = Bytes::copy_from_slice(digest.as_bytes());
-    Query { shader_digest, layout: request.layout.clone(), backend: request.backend }
+    Query {
+        shader_digest,
+        layout: request.layout.clone(),
+        backend: request.backend,
+        spirv: wavesmith_proto::is_spirv_source(&request.source),
+    }
 }
 
 impl Client {

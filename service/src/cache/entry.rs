@@ -51,12 +51,15 @@ pub struct Identity {
     /// The layout values that are built into the code.
     #[prost(btree_map = "string, uint32", tag = "5")]
     pub values: Values,
+    /// SPIR-V is built for a whole layout. Empty for any other source.
+    #[prost(bytes = "bytes", tag = "6")]
+    pub layout_digest: Bytes,
 }
 
 impl Identity {
     pub fn key(&self) -> Key {
         // No `..`: a new field must not compile until it has a place here.
-        let Self { tenant, shader_digest, backend, build, values } = self;
+        let Self { tenant, shader_digest, backend, build, values, layout_digest } = self;
         let mut key = DigestBuilder::new("wavesmith key")
             .field(1, shader_digest)
             .number(2, *backend as u32)
@@ -64,6 +67,9 @@ impl Identity {
             .field(4, tenant);
         for (name, value) in values {
             key = key.field(5, name).field(6, value.to_le_bytes());
+        }
+        if !layout_digest.is_empty() {
+            key = key.field(7, layout_digest);
         }
         key.finish()
     }

@@ -8,9 +8,12 @@ use prost::Message;
 use serde_json::{Value, json};
 use wavesmith_core::Error;
 use wavesmith_fossilize::{Archive, Id};
-use wavesmith_proto::v1::{Backend, CompileRequest, Options, ReplayPipelineRequest};
+use wavesmith_proto::v1::{
+    Backend, CompileRequest, Layout, Options, ReplayPipelineRequest, SpirvPipeline,
+};
 
 use super::batch::{Done, Item};
+use super::inputs::is_archive;
 use super::printable;
 use super::session::Session;
 
@@ -23,12 +26,9 @@ pub struct Pipeline {
     pub id: Id,
 }
 
-pub fn is_archive(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("foz"))
-}
-
 /// Replaces each archive by its pipelines. One that cannot be opened stays, as a failure.
-pub fn expand(items: Vec<Item>) -> Vec<Item> {
+pub fn expand(items: Vec<Item>, backend: Backend) -> Vec<Item> {
+    let extension = if backend == Backend::Driver { "bin" } else { "elf" };
     let (mut expanded, mut last) = (Vec::new(), None::<(PathBuf, _)>);
     for item in items {
         if !is_archive(&item.file) || item.gpu.is_err() {
@@ -38,12 +38,18 @@ pub fn expand(items: Vec<Item>) -> Vec<Item> {
         last.take_if(|(file, _)| *file != item.file);
         match &last.get_or_insert_with(|| (item.file.clone(), open(&item.file))).1 {
             Ok(archive) => {
-                expanded.extend(archive.pipelines().map(|id| {
+                // A library of state alone has no code, though a driver has to see it.
+                let has_code = |&id: &Id| {
+                    backend == Backend::Driver
+                        || !archive.stages(id).is_ok_and(|own| own.is_empty())
+                        || !archive.describe(id).is_ok_and(|linked| linked.shaders.is_empty())
+                };
+                expanded.extend(archive.pipelines().filter(has_code).map(|id| {
                     Item {
                         output: item
                             .output
                             .as_ref()
-                            .map(|path| path.with_file_name(format!("{}.bin", id.hash))),
+                            .map(|path| path.with_file_name(format!("{}.{extension}", id.hash))),
                         pipeline: Some(Pipeline { archive: archive.clone(), id }),
                         ..item.clone()
                     }
@@ -68,8 +74,19 @@ fn open(file: &Path) -> Result<Arc<Archive>, Error> {
 }
 
 impl Pipeline {
-    /// `shader` holds the command line's choices, the GPU among them.
-    pub async fn compile(
+    /// Gives the command line's request this pipeline as its source and layout.
+    pub fn complete(&self, request: CompileRequest) -> Result<CompileRequest, Error> {
+        let given = request.layout.unwrap_or_default();
+        if !given.sets.is_empty() {
+            return Err(Error::invalid("an archive brings its own layouts"));
+        }
+        let (pipeline, layout) = SpirvPipeline::split(self.archive.describe(self.id)?);
+        let layout = layout.map(|layout| Layout { address32_hi: given.address32_hi, ..layout });
+        Ok(CompileRequest { source: pipeline.into_source(), layout, ..request })
+    }
+
+    /// Has a driver compile it. `shader` holds the command line's choices, the GPU among them.
+    pub async fn replay(
         &self,
         session: &Session,
         shader: CompileRequest,
@@ -77,12 +94,6 @@ impl Pipeline {
         wants_output: bool,
         latency: &mut Duration,
     ) -> Result<Done, Error> {
-        if !matches!(shader.backend(), Backend::Unspecified | Backend::Driver) {
-            let backend = shader.backend().name();
-            return Err(Error::unsupported(format!(
-                "the {backend} back end takes no archives; use --backend driver"
-            )));
-        }
         let mut options = shader.options.unwrap_or_default();
         let gpu = std::mem::take(&mut options.gpu);
         if shader.layout.is_some() || options != Options::default() {

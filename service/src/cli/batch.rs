@@ -12,10 +12,12 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use wavesmith_core::Error;
-use wavesmith_proto::v1::{Backend, CompileRequest, Origin, Stage};
+use wavesmith_proto::is_spirv_source;
+use wavesmith_proto::v1::{Backend, CompileRequest, Origin, Stage, StageKind};
 
 use super::progress::Progress;
 use super::session::Session;
+use super::shader_args::Template;
 use super::{archives, inputs, session};
 
 /// Keeps a server's workers busy, and hides the round trips of its hits.
@@ -30,7 +32,7 @@ pub struct Args {
     /// How many shaders to work on at once [default: one for each core, or 32 with --server]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// The registered driver that compiles archives [default: the newest that has the GPU]
+    /// The registered driver for --backend driver [default: the newest that has the GPU]
     #[arg(long, value_name = "NAME")]
     driver: Option<String>,
 }
@@ -60,11 +62,14 @@ pub struct Done {
 /// Goes on after a failed item, and fails at the end.
 pub async fn run(
     items: Vec<Item>,
-    template: CompileRequest,
+    mut template: Template,
     args: Args,
     service: session::Args,
 ) -> anyhow::Result<ExitCode> {
-    let items = archives::expand(items);
+    if args.driver.is_some() && template.request.backend() == Backend::Unspecified {
+        template.request.set_backend(Backend::Driver);
+    }
+    let items = archives::expand(items, template.request.backend());
     let session = Arc::new(service.open(args.jobs, items.len())?);
     let jobs = args.jobs.map(NonZeroUsize::get).or(session.workers()).unwrap_or(JOBS_WITH_A_SERVER);
     let mut progress = Progress::new(items.len());
@@ -101,28 +106,21 @@ struct Outcome {
     result: Result<Done, Error>,
 }
 
-async fn compile(
-    session: &Session,
-    item: Item,
-    mut request: CompileRequest,
-    driver: String,
-) -> Outcome {
+async fn compile(session: &Session, item: Item, template: Template, driver: String) -> Outcome {
     let Item { file, gpu, output, pipeline } = item;
     let (input, mut latency) = (file.display().to_string(), Duration::ZERO);
     let result = async {
-        request.options.get_or_insert_default().gpu = gpu.clone()?;
+        let gpu = gpu.clone()?;
+        let source = if pipeline.is_some() { Bytes::new() } else { inputs::read(&file)? };
+        let request = CompileRequest { label: input.clone(), ..template.with_source(source, gpu)? };
         let mut done = match &pipeline {
+            Some(pipeline) if request.backend() == Backend::Driver => {
+                pipeline.replay(session, request, driver, output.is_some(), &mut latency).await?
+            }
             Some(pipeline) => {
-                pipeline.compile(session, request, driver, output.is_some(), &mut latency).await?
+                compile_shader(session, pipeline.complete(request)?, &mut latency).await?
             }
-            None => {
-                let request = CompileRequest {
-                    source: inputs::read(&file)?,
-                    label: input.clone(),
-                    ..request
-                };
-                compile_shader(session, request, &mut latency).await?
-            }
+            None => compile_shader(session, request, &mut latency).await?,
         };
         if let Some((bytes, path)) = done.output.take().zip(output) {
             let unwritten =
@@ -141,13 +139,13 @@ async fn compile_shader(
     request: CompileRequest,
     latency: &mut Duration,
 ) -> Result<Done, Error> {
-    let started = Instant::now();
+    let (is_spirv, started) = (is_spirv_source(&request.source), Instant::now());
     let reply = session.compile(request).await;
     *latency = started.elapsed();
     let reply = reply?;
     let (backend, origin, code) = (reply.backend(), reply.origin(), reply.code.unwrap_or_default());
     Ok(Done {
-        details: json!({"stages": code.stages.iter().map(stage_json).collect::<Value>()}),
+        details: json!({"stages": code.stages.iter().map(|stage| stage_json(stage, is_spirv)).collect::<Value>()}),
         gpu: code.gpu,
         key: reply.key,
         backend,
@@ -199,9 +197,15 @@ impl Outcome {
     }
 }
 
-fn stage_json(stage: &Stage) -> Value {
+fn stage_json(stage: &Stage, is_spirv: bool) -> Value {
+    // SPIR-V's stages go by Vulkan's names, as a driver's do.
+    let name = match stage.kind() {
+        StageKind::Gs if is_spirv => "vs".to_owned(),
+        StageKind::Ps if is_spirv => "fs".to_owned(),
+        kind => kind.name(),
+    };
     json!({
-        "stage": stage.kind().name(),
+        "stage": name,
         "wave_size": stage.wave_size,
         "vgprs": stage.vgprs,
         "sgprs": stage.sgprs,
@@ -216,5 +220,6 @@ fn stage_json(stage: &Stage) -> Value {
         "rsrc1": stage.rsrc1,
         "rsrc2": stage.rsrc2,
         "rsrc3": stage.rsrc3,
+        "user_data": stage.user_data.iter().map(ToString::to_string).collect::<Value>(),
     })
 }

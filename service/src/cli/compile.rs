@@ -6,20 +6,19 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
-use wavesmith_proto::v1::CompileRequest;
 
 use super::batch::{self, Item};
-use super::{archives, inputs, session, shader_args};
+use super::{inputs, session, shader_args};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// LLVM IR as .ll or .bc files, Fossilize archives as .foz files, or folders of them
+    /// SPIR-V (.spv), Fossilize archives (.foz), LLVM IR (.ll, .bc), or folders of them
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// An LLVM name such as gfx1030, or a Mesa name such as navi21
     #[arg(long)]
     gpu: String,
-    /// Write NAME.elf here for each input, or HASH.bin for each pipeline of an archive
+    /// Write NAME.elf here for each input, and HASH.elf (from a driver, HASH.bin) for each pipeline of an archive
     #[arg(long, value_name = "DIR")]
     out_dir: Option<PathBuf>,
     /// Compile afresh, and store nothing
@@ -39,7 +38,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         check_output_names(&files)?;
         std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
     }
-    let template = CompileRequest { bypass_cache: args.no_cache, ..args.shader.into_template()? };
+    let mut template = args.shader.into_template()?;
+    template.request.bypass_cache = args.no_cache;
     let item = |file: PathBuf| {
         let output = args.out_dir.as_ref().map(|folder| folder.join(output_name(&file)));
         Item { file, gpu: Ok(args.gpu.clone()), output, pipeline: None }
@@ -56,7 +56,7 @@ fn output_name(file: &Path) -> OsString {
 /// One shader's code must not silently replace another's.
 fn check_output_names(files: &[PathBuf]) -> anyhow::Result<()> {
     let mut writers = HashMap::new();
-    for file in files.iter().filter(|file| !archives::is_archive(file)) {
+    for file in files.iter().filter(|file| !inputs::is_archive(file)) {
         let name = output_name(file);
         if let Some(other) = writers.insert(name.clone(), file).filter(|other| *other != file) {
             bail!(

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use wavesmith_proto::v1::{CompileRequest, Difference, ExplainRequest, ExplainResponse, Origin};
+use wavesmith_proto::v1::{Difference, ExplainRequest, ExplainResponse, Origin};
 
 use super::cache::cache_service;
 use super::{inputs, printable, session, shader_args};
@@ -28,8 +28,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let source = inputs::read(&args.input).with_context(|| args.input.display().to_string())?;
-    let mut request = CompileRequest { source, ..args.shader.into_template()? };
-    request.options.get_or_insert_default().gpu = args.gpu;
+    let request = args.shader.into_template()?.with_source(source, args.gpu)?;
     let request = ExplainRequest { tenant: args.tenant, request: Some(request) };
     let reply = args
         .service

@@ -9,8 +9,6 @@ use bytes::Bytes;
 use wavesmith_core::Error;
 use wavesmith_proto::MAX_MESSAGE_BYTES;
 
-const EXTENSIONS: [&str; 3] = ["ll", "bc", "foz"];
-
 /// Replaces each folder by the shaders under it, sorted. Any other path stays, even a missing one:
 /// it fails by itself when it is read.
 pub fn expand(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
@@ -29,18 +27,28 @@ pub fn expand(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
             walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown)
         {
             let entry = entry?;
-            if !entry.file_type().is_dir() && has_shader_extension(entry.path()) {
+            if !entry.file_type().is_dir()
+                && has_extension(entry.path(), &["ll", "bc", "spv", "foz"])
+            {
                 files.push(entry.into_path());
             }
         }
-        ensure!(files.len() > before, "{} holds no .ll, .bc or .foz file", path.display());
+        ensure!(files.len() > before, "{} holds no .ll, .bc, .spv or .foz file", path.display());
     }
     Ok(files)
 }
 
-fn has_shader_extension(path: &Path) -> bool {
+pub fn is_archive(file: &Path) -> bool {
+    has_extension(file, &["foz"])
+}
+
+pub fn is_llvm_ir(file: &Path) -> bool {
+    !has_extension(file, &["spv", "foz"])
+}
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension()
-        .is_some_and(|found| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known)))
+        .is_some_and(|found| extensions.iter().any(|known| found.eq_ignore_ascii_case(known)))
 }
 
 pub fn read(path: &Path) -> Result<Bytes, Error> {

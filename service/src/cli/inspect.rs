@@ -2,13 +2,15 @@
 
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, ensure};
 use wavesmith_core::elf::{self, Elf, Summary};
+use wavesmith_core::pipeline::Binding;
 use wavesmith_core::{Generation, Gpu, Relocation, RelocationTarget, Stage, WaveSize};
-use wavesmith_proto::v1::{self, CompileRequest};
+use wavesmith_proto::is_spirv_source;
+use wavesmith_proto::v1::{self, Backend};
 
 use super::{inputs, printable, session, shader_args};
 
@@ -16,9 +18,9 @@ const DISASSEMBLER: &str = "llvm-objdump-22";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A code object, or LLVM IR to compile first
+    /// A code object, or SPIR-V or LLVM IR to compile first
     input: PathBuf,
-    /// The GPU to compile IR for
+    /// The GPU to compile for
     #[arg(long)]
     gpu: Option<String>,
     #[command(flatten)]
@@ -38,14 +40,16 @@ async fn inspect(args: Args) -> anyhow::Result<String> {
     let mut file = inputs::read(&args.input)?;
     let mut listing = None;
     if !file.starts_with(b"\x7fELF") {
-        let gpu = args.gpu.context("this is no code object; to compile it as IR, give --gpu")?;
-        let mut request = CompileRequest { source: file, ..args.shader.into_template()? };
-        request.options =
-            request.options.map(|options| v1::Options { gpu, listing: true, ..options });
+        let gpu = args.gpu.context("this is no code object; to compile it, give --gpu")?;
+        let mut request = args.shader.into_template()?.with_source(file, gpu)?;
+        // LLVM's listing also serves the GPUs that it cannot disassemble.
+        let is_for_llvm = matches!(request.backend(), Backend::Unspecified | Backend::Llvm);
+        request.options.get_or_insert_default().listing =
+            is_for_llvm && !is_spirv_source(&request.source);
         let session = args.service.open(None, 1)?;
         let code = session.compile(request).await?.code.unwrap_or_default();
         session.finish().await;
-        (file, listing) = (code.elf, Some(code.listing));
+        (file, listing) = (code.elf, Some(code.listing).filter(|text| !text.is_empty()));
     }
     let elf = Elf::parse(&file)?;
     let gpu = elf.gpu().context("the code object names no GPU that Wavesmith knows")?;
@@ -55,10 +59,15 @@ async fn inspect(args: Args) -> anyhow::Result<String> {
     match &summary {
         Some(summary) => {
             summary.stages.iter().try_for_each(|stage| write_stage(&mut out, stage))?;
+            let bindings = summary.layout.iter().flat_map(|layout| &layout.bindings);
             write_list(
                 &mut out,
                 "Descriptors and layout values used",
-                summary.reads.iter().map(|n| describe_read(n)),
+                summary
+                    .reads
+                    .iter()
+                    .map(|name| describe_read(name))
+                    .chain(bindings.map(describe_binding)),
             )?;
         }
         None => out += "\nWavesmith did not make this file, so it holds no launch data.\n",
@@ -66,7 +75,7 @@ async fn inspect(args: Args) -> anyhow::Result<String> {
     write_list(&mut out, "Relocations", elf::relocations(&elf)?.iter().map(describe_relocation))?;
     let is_wave64 =
         summary.iter().flat_map(|s| &s.stages).any(|stage| stage.wave_size == WaveSize::Wave64);
-    let text = listing.map_or_else(|| disassemble(&args.input, gpu, is_wave64), Ok)?;
+    let text = listing.map_or_else(|| disassemble(&file, gpu, is_wave64), Ok)?;
     write!(out, "\nDisassembly\n{text}")?;
     Ok(out)
 }
@@ -92,6 +101,9 @@ fn write_stage(out: &mut String, stage: &Stage) -> std::fmt::Result {
         "  RSRC1-3    {:#010x} {:#010x} {:#010x}",
         stage.rsrc1, stage.rsrc2, stage.rsrc3
     )?;
+    for (index, &data) in stage.user_data.iter().enumerate() {
+        writeln!(out, "  user data  {index}: {}", v1::UserData::from(data))?;
+    }
     stage.registers.iter().try_for_each(|(address, value)| {
         writeln!(out, "  register   {address:#07x} = {value:#010x}")
     })
@@ -100,10 +112,11 @@ fn write_stage(out: &mut String, stage: &Stage) -> std::fmt::Result {
 fn write_list(
     out: &mut String,
     title: &str,
-    items: impl ExactSizeIterator<Item = String>,
+    items: impl Iterator<Item = String>,
 ) -> std::fmt::Result {
-    writeln!(out, "\n{title}{}", if items.len() == 0 { ": none" } else { "" })?;
-    items.into_iter().try_for_each(|item| writeln!(out, "  {item}"))
+    let mut items = items.peekable();
+    writeln!(out, "\n{title}{}", if items.peek().is_none() { ": none" } else { "" })?;
+    items.try_for_each(|item| writeln!(out, "  {item}"))
 }
 
 fn describe_read(name: &str) -> String {
@@ -112,6 +125,12 @@ fn describe_read(name: &str) -> String {
         ["dstride", set, binding] => format!("{name}: the stride of set {set} binding {binding}"),
         _ => name.to_owned(),
     }
+}
+
+fn describe_binding(binding: &Binding) -> String {
+    let Binding { set, binding, kind, count, offset, stride, .. } = binding;
+    let kind = v1::DescriptorKind::try_from(*kind as i32).unwrap_or_default().name();
+    format!("set {set} binding {binding}: {count} {kind} at offset {offset}, stride {stride}")
 }
 
 fn describe_relocation(relocation: &Relocation) -> String {
@@ -126,16 +145,18 @@ fn describe_relocation(relocation: &Relocation) -> String {
     format!("{offset:#x}  {kind:?}  {symbol}{addend:+}  ({target})")
 }
 
-fn disassemble(path: &Path, gpu: Gpu, is_wave64: bool) -> anyhow::Result<String> {
+fn disassemble(file: &[u8], gpu: Gpu, is_wave64: bool) -> anyhow::Result<String> {
     if gpu.generation() < Generation::Gfx8 {
         return Ok(format!(
             "LLVM has no disassembler for {gpu}. Inspect the IR instead, with --gpu {gpu}.\n"
         ));
     }
+    let mut saved = tempfile::NamedTempFile::new()?;
+    saved.write_all(file)?;
     let output = Command::new(DISASSEMBLER)
         .args(["--disassemble", "--reloc", &format!("--mcpu={gpu}")])
         .args(is_wave64.then_some("--mattr=+wavefrontsize64"))
-        .arg(std::path::absolute(path)?)
+        .arg(saved.path())
         .output()
         .with_context(|| format!("cannot run {DISASSEMBLER}, which is in Debian's llvm-22"))?;
     ensure!(

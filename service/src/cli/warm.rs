@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use wavesmith_core::{Error, Gpu};
-use wavesmith_proto::v1::{CompileRequest, Priority};
+use wavesmith_proto::v1::Priority;
 
 use super::batch::{self, Item};
-use super::{archives, inputs, session, shader_args};
+use super::{inputs, session, shader_args};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,7 +15,7 @@ pub struct Args {
     /// such as shaders/navi21
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// The GPUs for archives, and for other inputs whose folder names none
+    /// The GPUs for SPIR-V and archives, and for LLVM IR whose folder names none
     #[arg(long, value_name = "GPU,...", value_delimiter = ',')]
     gpu: Vec<String>,
     #[command(flatten)]
@@ -29,8 +29,7 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut items = Vec::new();
     for file in inputs::expand(&args.inputs)? {
-        let own =
-            gpu_of_folder(&file).filter(|_| args.gpu.is_empty() || !archives::is_archive(&file));
+        let own = gpu_of_folder(&file).filter(|_| args.gpu.is_empty() || inputs::is_llvm_ir(&file));
         let gpus = own.map_or_else(|| args.gpu.clone(), |gpu| vec![gpu]);
         let mut gpus: Vec<_> = gpus.into_iter().map(Ok).collect();
         if gpus.is_empty() {
@@ -45,8 +44,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             pipeline: None,
         }));
     }
-    let template =
-        CompileRequest { priority: Priority::Farm.into(), ..args.shader.into_template()? };
+    let mut template = args.shader.into_template()?;
+    template.request.set_priority(Priority::Farm);
     batch::run(items, template, args.batch, args.service).await
 }
 

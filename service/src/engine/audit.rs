@@ -41,7 +41,8 @@ impl Audit {
         if self.share == 0.0 || self.awaited.remove(&key).is_none() && !self.draw() {
             return;
         }
-        let (order, stored, cache) = (order(), stored.clone(), self.cache.clone());
+        let order = Order { is_afresh: true, ..order() };
+        let (stored, cache) = (stored.clone(), self.cache.clone());
         tokio::spawn(async move {
             let is_worth_sharing = order.backend.is_worth_sharing;
             let fresh = match order.compile_alone(Priority::Farm).await.entry {

@@ -1,10 +1,11 @@
-//! The back ends for LLVM IR, and which compiler each of them runs.
+//! The back ends for LLVM IR and SPIR-V, and which compiler each of them runs.
 
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
 use metrics::{counter, histogram};
 use wavesmith_core::{Cause, Error, Outcome, Report};
+use wavesmith_native::StageCache;
 use wavesmith_proto::v1;
 use wavesmith_worker::{Limits, Program};
 
@@ -15,6 +16,8 @@ use crate::scheduler::{Demand, Scheduler, Urgency};
 use crate::telemetry::{COMPILE_SECONDS, FALLBACKS};
 
 const LLVM_WORKER: &str = "wavesmith-llvm-worker";
+/// For the stages that pipelines have in common.
+const STAGE_CACHE_BYTES: u64 = 32 << 20;
 
 pub struct Backend {
     pub kind: v1::Backend,
@@ -36,7 +39,6 @@ struct Compilers {
 }
 
 impl Backend {
-    /// The default comes first.
     pub fn start_all(config: &Config, stay_warm: bool) -> anyhow::Result<[Arc<Self>; 3]> {
         let path = std::env::current_exe()?.with_file_name(LLVM_WORKER);
         let program = Arc::new(Program::open(&path).with_context(|| {
@@ -127,7 +129,10 @@ impl Compilers {
     }
 
     fn native(&self) -> &Scheduler<NativeCompiler> {
-        let runners = || (0..self.threads).map(|_| NativeCompiler::new(self.workers())).collect();
-        self.native.get_or_init(|| Scheduler::start(runners(), false))
+        self.native.get_or_init(|| {
+            let stages = Arc::new(StageCache::new(STAGE_CACHE_BYTES));
+            let runner = |_| NativeCompiler::new(self.workers(), stages.clone());
+            Scheduler::start((0..self.threads).map(runner).collect(), false)
+        })
     }
 }

@@ -76,7 +76,7 @@ fn differences(entry: &Entry, shader: &Shader, options: &Options) -> Vec<[String
     fixed.chain(values).filter(|[_, stored, requested]| stored != requested).collect()
 }
 
-fn parts(identity: &Identity, options: &Options) -> [(&'static str, String); 8] {
+fn parts(identity: &Identity, options: &Options) -> [(&'static str, String); 9] {
     let Options { gpu, wave_size, features, relocatable, listing } = options;
     [
         ("tenant", format!("{:?}", identity.tenant)),
@@ -87,5 +87,6 @@ fn parts(identity: &Identity, options: &Options) -> [(&'static str, String); 8] 
         ("features", format!("{features:?}")),
         ("relocatable", relocatable.to_string()),
         ("listing", listing.to_string()),
+        ("the layout's digest", format!("{:.16}", hex::encode(&identity.layout_digest))),
     ]
 }

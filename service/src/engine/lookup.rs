@@ -120,13 +120,13 @@ impl Engine {
     }
 
     fn shader_of(&self, caller: &Caller, query: Query) -> Result<Shader, Error> {
-        let Query { shader_digest, layout, backend } = query;
+        let Query { shader_digest, layout, backend, spirv } = query;
         if shader_digest.len() != blake3::OUT_LEN {
             return Err(Error::invalid(format!(
                 "a shader digest has 32 bytes, not {}",
                 shader_digest.len()
             )));
         }
-        Shader::new(&caller.tenant, shader_digest, self.backend(backend)?, layout)
+        Shader::new(&caller.tenant, shader_digest, self.backend(backend, spirv)?, layout, spirv)
     }
 }

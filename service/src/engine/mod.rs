@@ -21,7 +21,7 @@ use metrics::{counter, gauge, histogram};
 use tracing::{Span, debug, instrument, warn};
 use wavesmith_core::{Cause, Error, Gpu, Options};
 use wavesmith_proto::v1::{self, CompileRequest, CompileResponse, Origin};
-use wavesmith_proto::{API_VERSION, MAX_LAYOUT_ENTRIES, shader_digest_from_hash};
+use wavesmith_proto::{API_VERSION, MAX_LAYOUT_ENTRIES, is_spirv_source, shader_digest_from_hash};
 
 use crate::access::{Access, Caller, Held};
 use crate::cache::Cache;
@@ -49,7 +49,6 @@ pub struct Engine {
     cache: Arc<Cache>,
     flights: Arc<Flights>,
     audit: Audit,
-    /// The default comes first.
     backends: [Arc<Backend>; 3],
 }
 
@@ -132,6 +131,8 @@ impl Engine {
             let order = || Order {
                 identity: shader.identity.clone(),
                 input: input.clone(),
+                spirv_layout: shader.spirv_layout(),
+                is_afresh: bypass_cache,
                 backend: shader.backend.clone(),
                 tenant: caller.tenant.clone(),
             };
@@ -198,21 +199,24 @@ impl Engine {
         }
         let [digest, source_hash] =
             [digest, source_hash].map(|hash| Bytes::copy_from_slice(hash.as_bytes()));
-        let shader = Shader::new(&caller.tenant, digest, self.backend(backend)?, layout)?;
+        let is_spirv = is_spirv_source(&source);
+        let backend = self.backend(backend, is_spirv)?;
+        let shader = Shader::new(&caller.tenant, digest, backend, layout, is_spirv)?;
         Ok((shader, Input { source, source_hash, options }))
     }
 
-    fn backend(&self, number: i32) -> Result<Arc<Backend>, Error> {
-        if let Some(backend) = self.backends().find(|backend| number == backend.kind as i32) {
-            return Ok(backend.clone());
-        }
-        match v1::Backend::try_from(number) {
-            Ok(v1::Backend::Unspecified) => Ok(self.backends[0].clone()),
-            Ok(v1::Backend::Driver) => {
-                Err(Error::unsupported("the driver back end takes only Fossilize archives"))
-            }
-            _ => Err(Error::unsupported(format!("the server has no back end number {number}"))),
-        }
+    fn backend(&self, number: i32, is_spirv: bool) -> Result<Arc<Backend>, Error> {
+        use v1::Backend::{Driver, Fastest, Llvm, Native, Unspecified};
+        let kind = match v1::Backend::try_from(number) {
+            Ok(Unspecified | Fastest) if is_spirv => Ok(Native),
+            Ok(Llvm) if is_spirv => Err("the llvm back end takes no SPIR-V; use native".to_owned()),
+            Ok(Unspecified) => Ok(Llvm),
+            Ok(Driver) => Err("the driver back end takes only Fossilize archives".to_owned()),
+            Ok(kind) => Ok(kind),
+            Err(_) => Err(format!("the server has no back end number {number}")),
+        };
+        let kind = kind.map_err(Error::unsupported)?;
+        Ok(self.backends().find(|backend| backend.kind == kind).expect("each is started").clone())
     }
 
     pub fn capabilities(&self) -> v1::GetCapabilitiesResponse {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tracing::instrument;
+use wavesmith_core::pipeline::Layout;
 use wavesmith_core::{Error, Options, Outcome};
 use wavesmith_proto::v1::{self, Origin, Priority};
 
@@ -25,6 +26,9 @@ pub struct Input {
 pub struct Order {
     pub identity: Identity,
     pub input: Input,
+    pub spirv_layout: Option<Layout>,
+    /// Takes no stage from an earlier pipeline.
+    pub is_afresh: bool,
     pub backend: Arc<Backend>,
     pub tenant: Arc<Tenant>,
 }
@@ -86,7 +90,8 @@ impl Compile for Order {
         let Self { identity, input: Input { source, source_hash, options }, backend, .. } = self;
         let stored_options = Some(v1::Options::from(options.clone()));
         let (tenant, values) = (identity.tenant.clone(), identity.values.clone());
-        let work = Work { tenant, source, options, values };
+        let (spirv_layout, is_afresh) = (self.spirv_layout, self.is_afresh);
+        let work = Work { tenant, source, options, values, spirv_layout, is_afresh };
         let (report, compiler) = match backend.run(work, demand).await {
             Ok(done) => done,
             Err(error) => return Obtained::without_compile(Err(error), Origin::Miss),

@@ -1,4 +1,4 @@
-//! What one scheduler thread compiles LLVM IR with.
+//! What one scheduler thread compiles with.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -7,8 +7,10 @@ use std::time::Instant;
 use bytes::Bytes;
 use metrics::counter;
 use tracing::{debug, warn};
+use wavesmith_core::pipeline::Layout;
 use wavesmith_core::{Compiler, Error, Job, Options, Outcome, Report, Values, is_bitcode};
-use wavesmith_native::Native;
+use wavesmith_native::{Extras, Native, StageCache};
+use wavesmith_proto::v1::SpirvPipeline;
 use wavesmith_worker::{Limits, Program, Restart, Worker};
 
 use crate::scheduler::{Kept, Runner};
@@ -21,6 +23,9 @@ pub struct Work {
     pub source: Bytes,
     pub options: Options,
     pub values: Values,
+    /// Set if, and only if, the source is SPIR-V.
+    pub spirv_layout: Option<Layout>,
+    pub is_afresh: bool,
 }
 
 /// Each worker serves one tenant only, so an input that takes it over can neither see nor change
@@ -57,7 +62,7 @@ impl Runner for LlvmWorkers {
         self.kept.last_used().unwrap_or_else(|| self.unused.get_or_insert_with(make)).warm_up();
     }
 
-    fn run(&mut self, Work { tenant, source, options, values }: Work) -> Report {
+    fn run(&mut self, Work { tenant, source, options, values, .. }: Work) -> Report {
         self.for_tenant(tenant).compile(&Job { source: &source, options, values })
     }
 }
@@ -66,27 +71,38 @@ impl Runner for LlvmWorkers {
 pub struct NativeCompiler {
     native: Native,
     assemblers: LlvmWorkers,
+    stages: Arc<StageCache>,
 }
 
 impl NativeCompiler {
-    pub fn new(assemblers: LlvmWorkers) -> Self {
-        Self { native: Native::default(), assemblers }
+    pub fn new(assemblers: LlvmWorkers, stages: Arc<StageCache>) -> Self {
+        Self { native: Native::default(), assemblers, stages }
     }
 
-    fn compile(
-        &mut self,
-        Work { tenant, source, options, values }: Work,
-    ) -> Result<Outcome, Error> {
+    fn compile(&mut self, work: Work) -> Result<Outcome, Error> {
+        let Work { tenant, source, options, values, spirv_layout, is_afresh } = work;
+        if spirv_layout.is_some() {
+            let pipeline = SpirvPipeline::from_source(source)?.with_layout(spirv_layout)?;
+            let stages = (!is_afresh).then_some((&*self.stages, &*tenant));
+            let extras = Extras { stages, ..Extras::default() };
+            return without_panic(|| {
+                self.native.compile_pipeline_with(&pipeline, &options, extras)
+            })
+            .map(Outcome::Code);
+        }
         let (mut job, bitcode);
         job = Job { source: &source, options, values };
         if !is_bitcode(&source) {
             bitcode = self.assemblers.for_tenant(tenant).assemble(&job)?;
             job.source = &bitcode;
         }
-        let compiled = catch_unwind(AssertUnwindSafe(|| self.native.compile(&job).result));
-        compiled
-            .unwrap_or_else(|_| Err(Error::internal("the native compiler met a fault of its own")))
+        without_panic(|| self.native.compile(&job).result)
     }
+}
+
+fn without_panic<T>(compile: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(compile))
+        .unwrap_or_else(|_| Err(Error::internal("the native compiler met a fault of its own")))
 }
 
 impl Runner for NativeCompiler {

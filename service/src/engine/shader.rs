@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use wavesmith_core::{Error, RelocationTarget, Values, elf};
+use wavesmith_core::{Error, RelocationTarget, Values, elf, pipeline};
 use wavesmith_proto::v1::{CodeObject, CompileResponse, Layout, Origin};
 
 use super::Backend;
@@ -25,6 +25,7 @@ impl Shader {
         shader_digest: Bytes,
         backend: Arc<Backend>,
         layout: Option<Layout>,
+        is_spirv: bool,
     ) -> Result<Self, Error> {
         let layout = layout.unwrap_or_default();
         layout.check()?;
@@ -34,8 +35,18 @@ impl Shader {
             backend: backend.kind.into(),
             build: backend.build.clone(),
             values: Values::new(),
+            layout_digest: if is_spirv {
+                Bytes::copy_from_slice(layout.digest_for_spirv().as_bytes())
+            } else {
+                Bytes::new()
+            },
         };
         Ok(Self { key: identity.key(), identity, backend, layout })
+    }
+
+    /// What a compiler of SPIR-V is to build in. `None` for LLVM IR.
+    pub fn spirv_layout(&self) -> Option<pipeline::Layout> {
+        (!self.identity.layout_digest.is_empty()).then(|| self.layout.for_spirv())
     }
 
     /// Takes the entry under the current key. `None` means that the entry only named layout values,

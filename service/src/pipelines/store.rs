@@ -23,7 +23,7 @@ pub fn identity(tenant: &Tenant, digest: Digest, build: String) -> Identity {
         shader_digest: Bytes::copy_from_slice(digest.as_bytes()),
         backend: Backend::Driver.into(),
         build,
-        values: Default::default(),
+        ..Identity::default()
     }
 }
 

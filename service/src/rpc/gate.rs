@@ -10,9 +10,8 @@ use http_body_util::{BodyStream, StreamBody};
 use hyper::body::Incoming;
 use metrics::counter;
 use tonic::{Code, Status};
-use wavesmith_proto::status_from_error;
+use wavesmith_proto::{FieldCounter, status_from_error};
 
-use super::fields::FieldCounter;
 use crate::access::{Access, Held, Peer};
 use crate::config::Right;
 use crate::telemetry::REFUSALS;

@@ -4,7 +4,6 @@ mod cache_service;
 mod call;
 mod compile_service;
 mod connection;
-mod fields;
 mod gate;
 mod listener;
 mod tls;

@@ -103,8 +103,15 @@ fn describe(source: &str) -> v1::CodeObject {
     (options.wave_size, options.listing) = (64, source.len() < 1 << 20);
     options.features = vec!["+cumode".into(), "-promote-alloca".into()];
     let kind = v1::DescriptorKind::CombinedImageSampler.into();
-    let binding =
-        v1::Binding { binding: 2, kind, count: 3, offset: 128, stride: 96, sampler_offset: 48 };
+    let binding = v1::Binding {
+        binding: 2,
+        kind,
+        count: 3,
+        offset: 128,
+        stride: 96,
+        sampler_offset: 48,
+        partially_bound: true,
+    };
     request.layout = Some(v1::Layout {
         sets: vec![v1::DescriptorSet { set: 1, bindings: vec![binding] }],
         push_constants: Some(v1::PushConstants { offset: 16, size: 32 }),

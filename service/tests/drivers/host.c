@@ -55,7 +55,7 @@ static void describe(void)
     size_t capacity = 0;
     ssize_t size = getdelim(&source, &capacity, 0, stdin);
     const uint32_t high = 0xffff8000;
-    const wavesmith_binding binding = {1, 2, WAVESMITH_COMBINED_IMAGE_SAMPLER, 3, 128, 96, 48};
+    const wavesmith_binding binding = {1, 2, WAVESMITH_COMBINED_IMAGE_SAMPLER, 3, 128, 96, 48, 1};
     const wavesmith_value value = {"mine", 77};
     const wavesmith_layout layout = {sizeof layout, &binding, 1, &value, 1, 16, 32, &high};
     wavesmith_request request = request_for(source, size);

@@ -236,3 +236,21 @@ fn binaries_that_left_the_cache_are_made_again() {
     assert_eq!(warm(&server, &archive, "navi21").column("cache"), "miss miss miss miss miss");
     Ran::of(&mut mesa::play_through(&server.unix, &archive, "navi21")).assert_counts(5, 0);
 }
+
+#[test]
+fn without_a_back_end_an_archive_is_compiled_natively() {
+    let folder = tempfile::tempdir().unwrap();
+    let tessellated = json!({"stages": [stage(2, 1, 0), stage(2, 2, 0), stage(2, 4, 0)]});
+    Recording::game().graphics(6, tessellated).save(folder.path(), "game.foz");
+    let mut command = wavesmith();
+    command.args(["compile", "game.foz", "--gpu", "navi31", "--json", "--no-cache"]);
+    let ran = Ran::of(command.args(["--cache-dir=cache", "--out-dir=out"]).current_dir(&folder));
+    assert_eq!(ran.column("status"), "ok ok ok ok ok unsupported");
+    assert!(ran.log.contains("tessellation"), "{}", ran.log);
+    let line = &ran.lines[4];
+    let stages = [&line["backend"], &line["stages"][0]["stage"], &line["stages"][1]["stage"]];
+    assert_eq!(stages, ["native", "vs", "fs"]);
+    let [one, two] =
+        [1, 2].map(|n| std::fs::read(folder.path().join(format!("out/{}.elf", name(n)))).unwrap());
+    assert_ne!(one, two, "each has its own specialisation");
+}

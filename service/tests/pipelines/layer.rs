@@ -39,7 +39,7 @@ fn a_private_service_serves_what_warm_left_in_its_folder() {
         wavesmith.args([command, "--cache-dir"]).arg(folder.path().join("cache"));
         wavesmith
     };
-    run(local("warm").args(["--gpu", "vangogh"]).arg(&archive), b"");
+    run(local("warm").args(["--backend", "driver", "--gpu", "vangogh"]).arg(&archive), b"");
     let program = play(&archive, "vangogh");
     Ran::of(local("run").arg("--").arg(program.get_program()).args(program.get_args()))
         .assert_counts(5, 0);

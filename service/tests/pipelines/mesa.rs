@@ -98,7 +98,18 @@ impl Ran {
 
 pub fn warm(server: &Server, input: &Path, gpus: &str) -> Ran {
     Ran::of(
-        wavesmith().args(["warm", "--json", "--gpu", gpus, "--server", &server.unix]).arg(input),
+        wavesmith()
+            .args([
+                "warm",
+                "--backend",
+                "driver",
+                "--json",
+                "--gpu",
+                gpus,
+                "--server",
+                &server.unix,
+            ])
+            .arg(input),
     )
 }
 

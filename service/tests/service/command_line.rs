@@ -245,3 +245,24 @@ fn cache_operations_count_verify_purge_and_carry_entries() {
     shell.ok(&format!("cache purge --build {}", stats.field("build")[0].as_str().unwrap()));
     assert_eq!(compile("").field("cache"), ["miss"; 3]);
 }
+
+#[test]
+fn spirv_is_compiled_specialised_and_inspected() {
+    let shell = Shell::new();
+    let compile = "compile examples/tonemap.spv --gpu navi31 --json --out-dir";
+    let stage = &shell.ok(&format!("{compile} plain")).field("stages")[0][0];
+    assert_eq!((&stage["stage"], &stage["lds_size"]), (&"cs".into(), &256.into()));
+    shell.ok(&format!("{compile} same --entry main --specialize 0=11.2"));
+    shell.ok(&format!("{compile} other --specialize 0=0x40800000"));
+    let [plain, same, other] =
+        ["plain", "same", "other"].map(|folder| shell.read(&format!("{folder}/tonemap.elf")));
+    assert!(plain == same && plain != other);
+    let wrong = shell.run(&format!("{compile} none --entry mian"));
+    assert!(!wrong.is_ok && wrong.err.contains("it has \"main\""), "{}", wrong.err);
+
+    let report = shell.ok("inspect examples/tonemap.spv --gpu navi31").out;
+    for expected in ["set 0 binding 2: 1 storage_buffer at offset 80", ": set 0\n", "image_store"] {
+        assert!(report.contains(expected), "{report}");
+    }
+    assert_eq!(shell.ok("inspect plain/tonemap.elf").out, report);
+}

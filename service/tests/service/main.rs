@@ -15,4 +15,5 @@ mod durability;
 mod inputs;
 mod layouts;
 mod refusals;
+mod spirv;
 mod workers;

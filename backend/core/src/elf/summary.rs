@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Elf, add_section};
+use crate::pipeline::Layout;
 use crate::{Error, Stage};
 
 const SECTION: &str = ".wavesmith";
@@ -13,6 +14,9 @@ pub struct Summary {
     pub stages: Vec<Stage>,
     /// The layout values that the code uses.
     pub reads: Vec<String>,
+    /// The layout that reflection found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Layout>,
 }
 
 impl Summary {

@@ -19,7 +19,7 @@ pub fn is_spirv(source: &[u8]) -> bool {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pipeline {
     pub shaders: Vec<Shader>,
-    /// Without one, the shaders' own bindings are packed.
+    /// Without bindings here, the shaders' own are packed.
     pub layout: Option<Layout>,
     pub graphics: Graphics,
     /// Vulkan's `robustBufferAccess2`. The plain `robustBufferAccess` always holds.

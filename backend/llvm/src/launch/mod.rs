@@ -35,7 +35,7 @@ pub fn finish(
         }
         Ok(stage)
     });
-    let summary = Summary { stages: stages.collect::<Result<_, Error>>()?, reads };
+    let summary = Summary { stages: stages.collect::<Result<_, Error>>()?, reads, layout: None };
 
     elf::resolve(&mut file, inside_the_image)?;
     if triple.abi() == Abi::Hsa {

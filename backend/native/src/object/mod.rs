@@ -5,6 +5,7 @@ pub mod launch;
 pub mod pal;
 
 use wavesmith_core::elf::{Elf, Summary, relocations};
+use wavesmith_core::pipeline::Layout;
 use wavesmith_core::{Abi, CodeObject, Gpu, RelocationKind, Stage};
 
 use crate::Result;
@@ -103,26 +104,26 @@ impl Object {
                 .flat_map(|&(address, value)| [address, value]);
             config.extend(words.flat_map(u32::to_le_bytes));
         }
-        self.write(gpu, (Abi::Mesa, config), reads, runs_on)
+        self.write(gpu, (Abi::Mesa, config), (reads, None), runs_on)
     }
 
-    pub fn finish_for_pal(self, gpu: Gpu) -> Result<CodeObject> {
+    pub fn finish_for_pal(self, gpu: Gpu, reflected: Option<Layout>) -> Result<CodeObject> {
         let metadata = pal::metadata(&self.stages);
-        self.write(gpu, (Abi::Pal, metadata), Vec::new(), false)
+        self.write(gpu, (Abi::Pal, metadata), (Vec::new(), reflected), false)
     }
 
     fn write(
         mut self,
         gpu: Gpu,
         (abi, launch_data): (Abi, Vec<u8>),
-        reads: Vec<String>,
+        (reads, layout): (Vec<String>, Option<Layout>),
         runs_on: bool,
     ) -> Result<CodeObject> {
         if !runs_on {
             self.pad_to(self.file.text.len().next_multiple_of(128) + PREFETCH_BYTES);
         }
         let mut bytes = self.file.write(gpu, abi, launch_data);
-        let summary = Summary { stages: self.stages, reads };
+        let summary = Summary { stages: self.stages, reads, layout };
         summary.append_to(&mut bytes)?;
         let parsed = Elf::parse(&bytes)?;
         Ok(CodeObject {
@@ -135,7 +136,7 @@ impl Object {
             reads: summary.reads,
             address32_hi: None,
             listing: None,
-            layout: None,
+            layout: summary.layout,
             elf: bytes,
         })
     }

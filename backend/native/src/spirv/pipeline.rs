@@ -123,11 +123,13 @@ pub fn compile(
         .zip(&pipeline.shaders)
         .try_for_each(|(module, shader)| module.read(&shader.code, budget))?;
     let parts = parts(pipeline, modules)?;
-    let reflected = match &pipeline.layout {
+    let is_given = |layout: &&Layout| !layout.bindings.is_empty() || pipeline.null_missing_bindings;
+    let given = pipeline.layout.as_ref().filter(is_given);
+    let reflected = match given {
         Some(_) => None,
         None => Some(reflect(pipeline, &parts, options, (&mut back_end.builder, tables), budget)?),
     };
-    let layout = pipeline.layout.as_ref().or(reflected.as_ref()).expect("one of them exists");
+    let layout = given.or(reflected.as_ref()).expect("one of them exists");
     let setting = Setting { pipeline, layout, budget };
     let find = |stage| parts.iter().copied().find(|part| part.stage == stage);
     let mut object = Object::default();
@@ -195,7 +197,7 @@ pub fn compile(
         finish(back_end, &target, &links, registers)?;
     }
     let address32_hi = Some(layout.address32_hi);
-    Ok(CodeObject { address32_hi, layout: reflected, ..object.finish_for_pal(options.gpu)? })
+    Ok(CodeObject { address32_hi, ..object.finish_for_pal(options.gpu, reflected)? })
 }
 
 fn reflect(
@@ -219,5 +221,6 @@ fn reflect(
             t.reflect(&mut bindings)
         })?;
     }
-    Layout::packed(bindings.into_values().collect())
+    let packed = Layout::packed(bindings.into_values().collect())?;
+    Ok(Layout { address32_hi: pipeline.layout.as_ref().unwrap_or(&packed).address32_hi, ..packed })
 }

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from wavesmith import v1
 from wavesmith._connection import Connection, Tls
 from wavesmith._errors import Error, from_message
-from wavesmith._messages import checked, damaged, shader_digest
+from wavesmith._messages import checked, damaged, is_spirv, shader_digest
 
 _BATCH_SIZE = 256
 """Queries in one call, well under any server's limit."""
@@ -95,6 +95,7 @@ class Client:
             shader_digest=shader_digest(request.source, options),
             layout=request.layout if request.HasField("layout") else None,
             backend=request.backend,
+            spirv=is_spirv(request.source),
         )
 
     @cached_property

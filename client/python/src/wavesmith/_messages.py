@@ -9,10 +9,12 @@ from wavesmith._errors import Error
 
 _DIGESTED_OPTIONS = {"gpu", "wave_size", "features", "relocatable", "listing"}
 _EM_AMDGPU = (224).to_bytes(2, "little")
+_PIPELINE = v1.SpirvPipeline(format=v1.SpirvPipeline.DESCRIPTOR.full_name)
+_SPIRV_STARTS = (b"\x03\x02\x23\x07", b"\x07\x23\x02\x03", _PIPELINE.SerializeToString())
 
 
 def request(
-    source: bytes | str,
+    source: bytes | str | v1.SpirvPipeline,
     gpu: str,
     *,
     layout: v1.Layout | None = None,
@@ -25,7 +27,12 @@ def request(
     label: str = "",
     bypass_cache: bool = False,
 ) -> v1.CompileRequest:
-    """A request for LLVM IR. Unless it is `interactive`, it waits behind drivers' compiles."""
+    """A request for LLVM IR or SPIR-V. Unless it is `interactive`, it waits behind drivers'."""
+    if isinstance(source, v1.SpirvPipeline):
+        pipeline = v1.SpirvPipeline()
+        pipeline.CopyFrom(source)
+        pipeline.format = _PIPELINE.format
+        source = pipeline.SerializeToString()
     options = v1.Options(
         gpu=gpu,
         wave_size=wave_size,
@@ -42,6 +49,10 @@ def request(
         label=label,
         bypass_cache=bypass_cache,
     )
+
+
+def is_spirv(source: bytes) -> bool:
+    return source.startswith(_SPIRV_STARTS)
 
 
 def _backend_named(name: str) -> str:

@@ -49,6 +49,8 @@ struct Entry {
     offset: Option<Number>,
     stride: Option<Number>,
     sampler_offset: Option<Number>,
+    #[serde(default)]
+    partially_bound: bool,
 }
 
 pub fn read(path: &Path) -> Result<Layout, Error> {
@@ -69,9 +71,11 @@ fn parse_as(text: &str, is_json: bool) -> Result<Layout, Error> {
     } else {
         toml::from_str(text).map_err(|error| Error::invalid(error.to_string().trim_end()))?
     };
-    let sets = file.sets.iter().map(|set| place(set, file.preset));
+    let mut sets: Vec<_> =
+        file.sets.iter().map(|set| read_set(set, file.preset)).collect::<Result<_, _>>()?;
+    file.preset.map_or(Ok(()), |preset| preset.place(&mut sets))?;
     let layout = Layout {
-        sets: sets.collect::<Result<_, _>>()?,
+        sets,
         push_constants: (file.push_constants)
             .map(|range| PushConstants { offset: range.offset.0, size: range.size.0 }),
         address32_hi: file.address32_hi.map(|number| number.0),
@@ -81,7 +85,7 @@ fn parse_as(text: &str, is_json: bool) -> Result<Layout, Error> {
     Ok(layout)
 }
 
-fn place(set: &Set, preset: Option<Preset>) -> Result<DescriptorSet, Error> {
+fn read_set(set: &Set, preset: Option<Preset>) -> Result<DescriptorSet, Error> {
     let binding = |entry: &Entry| {
         let fault =
             |what| Error::invalid(format!("set {} binding {} {what}", set.set.0, entry.binding.0));
@@ -100,13 +104,10 @@ fn place(set: &Set, preset: Option<Preset>) -> Result<DescriptorSet, Error> {
             offset: entry.offset.unwrap_or_default().0,
             stride: entry.stride.unwrap_or_default().0,
             sampler_offset: entry.sampler_offset.unwrap_or_default().0,
+            partially_bound: entry.partially_bound,
         })
     };
-    let mut bindings = set.bindings.iter().map(binding).collect::<Result<Vec<_>, _>>()?;
-    if let Some(preset) = preset {
-        let too_large = || Error::invalid(format!("set {} ends beyond 4 GiB", set.set.0));
-        preset.place(&mut bindings).ok_or_else(too_large)?;
-    }
+    let bindings = set.bindings.iter().map(binding).collect::<Result<_, _>>()?;
     Ok(DescriptorSet { set: set.set.0, bindings })
 }
 
@@ -137,6 +138,20 @@ mod tests {
         assert_eq!(
             values(&format!("preset = 'radv-25.0'{BINDINGS}"), names),
             [256, 0, 80, 192, 272]
+        );
+    }
+
+    #[test]
+    fn a_preset_numbers_dynamic_buffers_across_sets() {
+        let set = |set| {
+            format!(
+                "[[sets]]\nset = {set}\nbindings = [{{ binding = 0, kind = 'uniform_buffer_dynamic', count = 2 }}, {{ binding = 1, kind = 'sampler' }}]\n"
+            )
+        };
+        let names = ["doff_0_0_b", "doff_0_1_s", "doff_1_0_b", "doff_1_1_s", "dstride_1_0"];
+        assert_eq!(
+            values(&format!("preset = 'packed'\n{}{}", set(1), set(0)), names),
+            [0, 0, 32, 0, 16]
         );
     }
 

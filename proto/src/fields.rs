@@ -15,7 +15,7 @@ use prost_types::{DescriptorProto, FieldDescriptorProto, FileDescriptorSet};
 use wavesmith_core::Error;
 
 /// Room for the largest layout twice.
-const MAX_MESSAGES: u64 = 2 * wavesmith_proto::MAX_LAYOUT_ENTRIES as u64;
+const MAX_MESSAGES: u64 = 2 * crate::MAX_LAYOUT_ENTRIES as u64;
 /// A layout's entries have up to seven each.
 const MAX_FIELDS: u64 = 4 * MAX_MESSAGES;
 /// gRPC puts a flag and a 32-bit length before each message.
@@ -24,7 +24,7 @@ const PREFIX_BYTES: u32 = 5;
 static SCHEMA: LazyLock<Schema> = LazyLock::new(Schema::of_the_api);
 
 struct Schema {
-    /// The message that each call takes, by its path.
+    /// Each message by its name, and the one that a call takes by its path.
     requests: HashMap<String, usize>,
     /// For each message, the numbers of the fields that hold more than bytes.
     contents: Vec<Vec<(u64, Content)>>,
@@ -39,7 +39,7 @@ enum Content {
 
 impl Schema {
     fn of_the_api() -> Self {
-        let set = FileDescriptorSet::decode(wavesmith_proto::FILE_DESCRIPTOR_SET);
+        let set = FileDescriptorSet::decode(crate::FILE_DESCRIPTOR_SET);
         let files = set.expect("the build wrote the descriptors").file;
         let mut messages: Vec<(String, &DescriptorProto)> = Vec::new();
         for file in &files {
@@ -63,7 +63,8 @@ impl Schema {
         let contents = |(_, message): &(_, &DescriptorProto)| {
             message.field.iter().filter_map(|f| Some((f.number() as u64, content(f)?))).collect()
         };
-        let mut requests = HashMap::new();
+        let mut requests: HashMap<_, _> =
+            messages.iter().map(|(name, _)| name.clone()).zip(0..).collect();
         for (file, service) in files.iter().flat_map(|f| f.service.iter().map(move |s| (f, s))) {
             requests.extend(service.method.iter().map(|method| {
                 let path = format!("/{}.{}/{}", file.package(), service.name(), method.name());
@@ -110,6 +111,15 @@ impl FieldCounter {
             fields: 0,
             messages: 0,
         })
+    }
+
+    /// For a message that travels inside another's bytes. `name` is its full name after a dot.
+    pub(crate) fn check(name: &str, message: &[u8]) -> Result<(), Error> {
+        let mut counter = Self::for_call(name).expect("every message is described");
+        let length = u32::try_from(message.len()).map_err(Error::too_large)?;
+        [&[0][..], &length.to_be_bytes(), message]
+            .into_iter()
+            .try_for_each(|part| counter.read(part))
     }
 
     pub fn read(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
@@ -216,8 +226,8 @@ fn malformed() -> Error {
 
 #[cfg(test)]
 mod tests {
+    use crate::v1::*;
     use wavesmith_core::Cause;
-    use wavesmith_proto::v1::*;
 
     use super::*;
 
@@ -234,8 +244,15 @@ mod tests {
     }
 
     fn with_bindings(count: usize) -> CompileRequest {
-        let binding =
-            Binding { binding: 1, kind: 1, count: 1, offset: 4, stride: 400, sampler_offset: 32 };
+        let binding = Binding {
+            binding: 1,
+            kind: 1,
+            count: 1,
+            offset: 4,
+            stride: 400,
+            sampler_offset: 32,
+            partially_bound: true,
+        };
         let sets = vec![DescriptorSet { set: 0, bindings: vec![binding; count] }];
         let layout = Layout { sets, values: [("a".into(), 1)].into(), ..Layout::default() };
         CompileRequest {
@@ -259,7 +276,7 @@ mod tests {
 
     #[test]
     fn the_largest_layout_passes_and_a_flood_of_empty_items_does_not() {
-        let largest = framed(&with_bindings(wavesmith_proto::MAX_LAYOUT_ENTRIES));
+        let largest = framed(&with_bindings(crate::MAX_LAYOUT_ENTRIES));
         assert!(count("Compile", &largest, 1 << 14).is_ok());
         let flood = LookupRequest { queries: vec![Query::default(); MAX_MESSAGES as usize + 1] };
         assert_eq!(count("Lookup", &framed(&flood), 1 << 14), Err(Cause::TooLarge));
