@@ -31,6 +31,11 @@ pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
     samples.get(samples.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
+pub fn geometric_mean(samples: impl IntoIterator<Item = f64>) -> f64 {
+    let logarithms: Vec<_> = samples.into_iter().map(f64::ln).collect();
+    (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp()
+}
+
 pub fn micros(time: Duration) -> f64 {
     time.as_secs_f64() * 1e6
 }

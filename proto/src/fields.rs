@@ -16,8 +16,8 @@ use wavesmith_core::Error;
 
 /// Room for the largest layout twice.
 const MAX_MESSAGES: u64 = 2 * crate::MAX_LAYOUT_ENTRIES as u64;
-/// A layout's entries have up to seven each.
-const MAX_FIELDS: u64 = 4 * MAX_MESSAGES;
+/// A layout's entries have up to eight each.
+const MAX_FIELDS: u64 = 5 * MAX_MESSAGES;
 /// gRPC puts a flag and a 32-bit length before each message.
 const PREFIX_BYTES: u32 = 5;
 
@@ -270,7 +270,7 @@ mod tests {
         let body = [message(9), framed(&()), message(2)].concat();
         for chunk_size in 1..body.len() {
             // The request, its source, layout and set; two bindings; a value and its two parts.
-            assert_eq!(count("CompileStream", &body, chunk_size), Ok(4 + 2 * 7 + 3));
+            assert_eq!(count("CompileStream", &body, chunk_size), Ok(4 + 2 * 8 + 3));
         }
     }
 

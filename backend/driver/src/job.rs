@@ -1,5 +1,6 @@
 //! What a driver worker is asked, and what it answers.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,12 +12,15 @@ pub enum Job {
     Probe,
     /// An archive of one pipeline and all that it needs, with that pipeline last.
     Replay(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// Such an archive, to be timed and to have its code described.
+    Measure(#[serde(with = "serde_bytes")] Vec<u8>),
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Answer {
     Probed(Probed),
     Replayed(Replayed),
+    Measured(Measured),
 }
 
 /// What the driver says of itself.
@@ -32,7 +36,25 @@ pub struct Probed {
 pub struct Replayed {
     /// Empty for a pipeline that binaries cannot stand in for, such as a fast link of libraries.
     pub variants: Vec<Variant>,
+    /// The longest that the driver took to compile a variant.
     pub elapsed: Duration,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Measured {
+    /// Of the one call that creates the pipeline, with the driver's caches off.
+    pub elapsed: Duration,
+    pub executables: Vec<Executable>,
+}
+
+/// What `VK_KHR_pipeline_executable_properties` says of one program.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Executable {
+    /// `VkShaderStageFlags`.
+    pub stages: u32,
+    pub subgroup_size: u32,
+    /// The whole numbers, by the driver's own names.
+    pub statistics: BTreeMap<String, u64>,
 }
 
 /// One pipeline may have several keys: see the worker.
@@ -56,14 +78,21 @@ impl Job {
     pub fn probe(worker: &mut Worker) -> Result<Probed, Error> {
         match worker.run::<Result<_, Error>>(&Self::Probe)?? {
             Answer::Probed(probed) => Ok(probed),
-            Answer::Replayed(_) => Err(wrong_answer()),
+            _ => Err(wrong_answer()),
         }
     }
 
     pub fn replay(worker: &mut Worker, archive: Vec<u8>) -> Result<Replayed, Error> {
         match worker.run::<Result<_, Error>>(&Self::Replay(archive))?? {
             Answer::Replayed(replayed) => Ok(replayed),
-            Answer::Probed(_) => Err(wrong_answer()),
+            _ => Err(wrong_answer()),
+        }
+    }
+
+    pub fn measure(worker: &mut Worker, archive: Vec<u8>) -> Result<Measured, Error> {
+        match worker.run::<Result<_, Error>>(&Self::Measure(archive))?? {
+            Answer::Measured(measured) => Ok(measured),
+            _ => Err(wrong_answer()),
         }
     }
 }

@@ -11,5 +11,5 @@ mod replay;
 mod worker;
 
 pub use driver::{Description, Driver};
-pub use job::{Binary, Job, Probed, Replayed, Variant};
+pub use job::{Binary, Executable, Job, Measured, Probed, Replayed, Variant};
 pub use worker::serve;

@@ -16,7 +16,7 @@ use wavesmith_fossilize::{Application, Archive, Hash, Id};
 
 use crate::Binary;
 use crate::driver::unusable;
-use crate::replay::{Device, Entry, Features, Replay, Timing};
+use crate::replay::{Device, Entry, Features, Purpose, Replay, Timing};
 
 /// The first argument that makes the worker's program play. The second is a [`Script`] as JSON.
 pub const COMMAND: &str = "play";
@@ -109,7 +109,7 @@ impl Script {
         let features = if self.as_recorded { Features::Recorded } else { Features::All };
         let (device, stored) = match &self.bare {
             Some(folder) => {
-                let device = Device::with_binaries(entry, application, features)?;
+                let device = Device::newest(entry, application, features, Purpose::Binaries)?;
                 let stored = load_or_capture(folder, &device, archive, pipelines)?;
                 (device, stored)
             }

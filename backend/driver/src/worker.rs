@@ -13,8 +13,8 @@ use wavesmith_fossilize::{Application, Archive, Id};
 use wavesmith_worker::child::{Library, serve_library};
 
 use crate::driver::LIBRARY_VARIABLE;
-use crate::job::{Answer, Job, Replayed, Variant};
-use crate::replay::{Device, Entry, Features, Replay};
+use crate::job::{Answer, Job, Measured, Replayed, Variant};
+use crate::replay::{Device, Entry, Features, Purpose, Replay};
 
 /// Mesa's stand-in for the kernel driver never gets its address space back, and crashes after about
 /// 500 pipelines.
@@ -31,7 +31,7 @@ pub fn serve() -> ExitCode {
 
 struct Replayer {
     entry: Result<Entry, Error>,
-    devices: Vec<(Application, Features, Device)>,
+    devices: Vec<((Application, Features, Purpose), Device)>,
     pipelines: usize,
 }
 
@@ -42,10 +42,12 @@ impl Library for Replayer {
     fn run(&mut self, job: Job) -> Self::Report {
         match job {
             Job::Probe => {
-                let device = self.device(&Application::default(), Features::All)?;
+                let device =
+                    self.device(&Application::default(), Features::All, Purpose::Binaries)?;
                 device.describe().map(Answer::Probed)
             }
             Job::Replay(bytes) => self.replay(&Archive::from_bytes(bytes)?).map(Answer::Replayed),
+            Job::Measure(bytes) => self.measure(&Archive::from_bytes(bytes)?).map(Answer::Measured),
         }
     }
 
@@ -56,41 +58,61 @@ impl Library for Replayer {
 
 impl Replayer {
     fn replay(&mut self, archive: &Archive) -> Result<Replayed, Error> {
-        let pipeline = archive.pipelines().last();
-        let pipeline = pipeline.ok_or_else(|| Error::invalid("the archive holds no pipeline"))?;
-        let pipelines = archive.closure(pipeline)?.iter().filter(|id| id.tag.is_pipeline()).count();
-        let applications = archive.applications_of(pipeline).into_iter();
-        let mut applications =
-            applications.map(|hash| archive.application(hash)).collect::<Result<Vec<_>, _>>()?;
-        if applications.is_empty() {
-            applications.push(Application::default());
-        }
+        let (pipeline, pipelines, applications) = contents(archive)?;
         let mut replayed = Replayed { variants: Vec::new(), elapsed: Default::default() };
         for application in &applications {
             for features in [Features::All, Features::Recorded] {
                 self.pipelines += pipelines;
-                let device = self.device(application, features)?;
-                let started = Instant::now();
-                let variant = add_variant(device, archive, pipeline, &mut replayed.variants)?;
+                let device = self.device(application, features, Purpose::Binaries)?;
+                let variant = add_variant(device, archive, pipeline, &mut replayed)?;
                 let names = (application.name.clone(), application.engine.clone());
                 if let Some(variant) = variant.filter(|v| !v.applications.contains(&names)) {
                     variant.applications.push(names);
                 }
-                replayed.elapsed += started.elapsed();
             }
         }
         Ok(replayed)
     }
 
-    fn device(&mut self, application: &Application, features: Features) -> Result<&Device, Error> {
-        let known = self.devices.iter().position(|(a, f, _)| a == application && *f == features);
+    fn measure(&mut self, archive: &Archive) -> Result<Measured, Error> {
+        let (pipeline, pipelines, applications) = contents(archive)?;
+        self.pipelines += 2 * pipelines;
+        let device = self.device(&applications[0], Features::All, Purpose::Statistics)?;
+        let mut replay = Replay::new(device, archive);
+        let prepared = replay.prepare(pipeline)?;
+        // Statistics take time to gather, and their compile warms the CPU's caches for the timed one.
+        let executables = replay.executables(prepared)?;
+        Ok(Measured { elapsed: replay.create(prepared)?.elapsed, executables })
+    }
+
+    fn device(
+        &mut self,
+        application: &Application,
+        features: Features,
+        purpose: Purpose,
+    ) -> Result<&Device, Error> {
+        let wanted = (application.clone(), features, purpose);
+        let known = self.devices.iter().position(|(made_for, _)| *made_for == wanted);
         if known.is_none() {
             let entry = self.entry.as_ref().map_err(Clone::clone)?;
-            let device = Device::with_binaries(entry, application, features)?;
-            self.devices.push((application.clone(), features, device));
+            self.devices.push((wanted, Device::newest(entry, application, features, purpose)?));
         }
-        Ok(&self.devices[known.unwrap_or(self.devices.len() - 1)].2)
+        Ok(&self.devices[known.unwrap_or(self.devices.len() - 1)].1)
     }
+}
+
+/// The last pipeline, the number of pipelines that go into it, and at least one application.
+fn contents(archive: &Archive) -> Result<(Id, usize, Vec<Application>), Error> {
+    let pipeline = archive.pipelines().last();
+    let pipeline = pipeline.ok_or_else(|| Error::invalid("the archive holds no pipeline"))?;
+    let pipelines = archive.closure(pipeline)?.iter().filter(|id| id.tag.is_pipeline()).count();
+    let applications = archive.applications_of(pipeline).into_iter();
+    let mut applications =
+        applications.map(|hash| archive.application(hash)).collect::<Result<Vec<_>, _>>()?;
+    if applications.is_empty() {
+        applications.push(Application::default());
+    }
+    Ok((pipeline, pipelines, applications))
 }
 
 /// Returns the variant for this device's keys, and compiles it if it is new.
@@ -98,7 +120,7 @@ fn add_variant<'a>(
     device: &Device,
     archive: &Archive,
     pipeline: Id,
-    variants: &'a mut Vec<Variant>,
+    Replayed { variants, elapsed }: &'a mut Replayed,
 ) -> Result<Option<&'a mut Variant>, Error> {
     let mut replay = Replay::new(device, archive);
     let prepared = replay.prepare(pipeline)?;
@@ -108,7 +130,9 @@ fn add_variant<'a>(
     if let Some(index) = variants.iter().position(is_same) {
         return Ok(variants.get_mut(index));
     }
+    let started = Instant::now();
     let binaries = replay.capture(prepared)?;
+    *elapsed = started.elapsed().max(*elapsed);
     if binaries.is_empty() {
         return Ok(None);
     }

@@ -123,12 +123,21 @@ impl Archive {
     /// A small archive of one pipeline, all that it needs and its applications. The same pipeline
     /// gives the same bytes, wherever its entries lay.
     pub fn extract(&self, pipeline: Id) -> Result<Vec<u8>, Error> {
+        self.extract_with(pipeline, None)
+    }
+
+    /// [`Archive::extract`], with another state for the pipeline if one is given.
+    pub fn extract_with(&self, pipeline: Id, state: Option<&Value>) -> Result<Vec<u8>, Error> {
         let applications = self.applications_of(pipeline).into_iter();
         let applications = applications.map(|hash| Id { tag: Tag::Application, hash });
         let mut writer = Writer::new();
         for id in applications.collect::<BTreeSet<_>>().into_iter().chain(self.closure(pipeline)?) {
-            let (packing, stored) = self.stored(id)?;
-            writer.append(id, packing, &stored);
+            match state.filter(|_| id == pipeline) {
+                Some(state) => writer.add(id, state),
+                None => {
+                    self.stored(id).map(|(packing, stored)| writer.append(id, packing, &stored))?
+                }
+            }
         }
         Ok(writer.finish())
     }

@@ -18,6 +18,16 @@ def test_a_miss_and_then_a_hit(client, shader):
     assert origin_name(client.compile(request(shader(), "navi21", bypass_cache=True))) == "miss"
 
 
+def test_spirv_is_found_again_as_a_module_and_as_a_pipeline(client):
+    code = (Path(__file__).parents[3] / "examples/tonemap.spv").read_bytes()
+    pipeline = v1.SpirvPipeline(shaders=[v1.SpirvShader(code=code, subgroup_size=32)])
+    for wanted in [request(code, "navi31"), request(pipeline, "navi31")]:
+        reply = client.compile(wanted)
+        assert reply.backend == v1.Backend.Value("BACKEND_NATIVE")
+        assert client.lookup([client.query_for(wanted)])[0].code == reply.code
+    assert reply.code.stages[0].wave_size == 32
+
+
 def test_digests_equal_those_of_the_rust_client(client, fixtures):
     assert len(fixtures["digests"]) == 32
     for digest, options in fixtures["digests"]:

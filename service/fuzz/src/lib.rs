@@ -9,7 +9,8 @@ use prost::Message;
 use wavesmith_core::elf::{self, Elf, Summary};
 use wavesmith_core::{Compiler, Job, Options};
 use wavesmith_fossilize::{Archive, Hash, Tag};
-use wavesmith_proto::v1::{CodeObject, Layout};
+use wavesmith_proto::FieldCounter;
+use wavesmith_proto::v1::{CodeObject, CompileRequest, Layout, SpirvPipeline};
 
 pub struct Target {
     pub name: &'static str,
@@ -19,9 +20,12 @@ pub struct Target {
 }
 
 const EXPORT: &[u8] = include_bytes!("../../tests/formats/export-v1");
+const SPIRV: &[u8] = include_bytes!("../../../examples/tonemap.spv");
 const LAYOUT: &str = include_str!("../../../examples/layouts/preset.toml");
 
-pub const TARGETS: [Target; 5] = [
+pub const TARGETS: [Target; 7] = [
+    Target { name: "spirv", run: spirv, sample: || SPIRV.into() },
+    Target { name: "request", run: request, sample: sample_request },
     Target { name: "bitcode", run: native_compile, sample: sample_bitcode },
     Target { name: "layout", run: layout, sample: || LAYOUT.into() },
     Target { name: "elf", run: code_object, sample: sample_elf },
@@ -35,6 +39,7 @@ fn layout(input: &[u8]) -> Result<()> {
     let _ = (text.parse::<wavesmith_proto::Address>(), text.parse::<wavesmith_core::Gpu>());
     let layout = Layout::decode(input).or_else(|_| wavesmith_client::layout_file::parse(&text))?;
     layout.check()?;
+    layout.digest_for_spirv();
     let known = ["doff_0_0_b", "doff_0_1_s", "dstride_0_1", "pushconst"].map(String::from);
     known
         .iter()
@@ -74,6 +79,32 @@ fn native_compile(source: &[u8]) -> Result<()> {
     Ok(wavesmith_native::Native::default().compile(&job).result.map(drop)?)
 }
 
+/// A module or a pipeline, through the whole compiler.
+fn spirv(source: &[u8]) -> Result<()> {
+    let pipeline = SpirvPipeline::from_source(source.to_vec().into())?.with_layout(None)?;
+    let gpu = ["gfx1030", "gfx1100", "gfx1201"][source.len() / 4 % 3].parse()?;
+    Ok(wavesmith_native::Native::default()
+        .compile_pipeline(&pipeline, &Options::new(gpu))
+        .map(drop)?)
+}
+
+/// The count of a call's fields, which must not depend on how its bytes arrive.
+fn request(body: &[u8]) -> Result<()> {
+    let [whole, in_pieces] = [body.len().max(1), 3].map(|size| {
+        let counter = FieldCounter::for_call("/wavesmith.v1.CompileService/Compile");
+        let mut counter = counter.expect("the API has that call");
+        body.chunks(size).try_for_each(|piece| counter.read(piece))
+    });
+    assert_eq!(whole, in_pieces);
+    Ok(whole?)
+}
+
+fn sample_request() -> Vec<u8> {
+    let layout = wavesmith_client::layout_file::parse(LAYOUT).ok();
+    let message = CompileRequest { layout, ..CompileRequest::default() }.encode_to_vec();
+    [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat()
+}
+
 fn sample_bitcode() -> Vec<u8> {
     let example =
         concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/cases/private-dynamic-scratch.ll");
@@ -101,6 +132,7 @@ fn archive(input: &[u8]) -> Result<()> {
             .into_iter()
             .for_each(|hash| _ = archive.application(hash));
         archive.stages(pipeline)?;
+        let _ = archive.describe(pipeline);
         Archive::from_bytes(archive.extract(pipeline)?).expect("what was extracted opens");
     }
     Ok(())

@@ -14,6 +14,7 @@ use super::features::{Choice, Features};
 use super::{failure, missing};
 use crate::Probed;
 
+const STATISTICS: &CStr = c"VK_KHR_pipeline_executable_properties";
 const NEWEST_VERSION: u32 = vk::make_version(1, 4, 0);
 
 /// A `vkGetInstanceProcAddr`, whose library stays loaded for good.
@@ -110,6 +111,13 @@ impl Drop for Instance {
     }
 }
 
+/// Which extension a device needs for its work, besides those that pipelines use.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Binaries,
+    Statistics,
+}
+
 pub struct Device {
     pub(super) pipelines: Pipelines,
     pub(super) look_up: vk::PFN_vkGetDeviceProcAddr,
@@ -120,14 +128,18 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn with_binaries(
+    pub fn newest(
         entry: &Entry,
         application: &Application,
         features: Features,
+        purpose: Purpose,
     ) -> Result<Self, Error> {
         let instance = Instance::new(entry, application, NEWEST_VERSION)?;
-        let device = Self::new(instance, application, features, NEWEST_VERSION, true)?;
-        device.binaries()?;
+        let device = Self::new(instance, application, features, NEWEST_VERSION, Some(purpose))?;
+        match purpose {
+            Purpose::Binaries => device.binaries().map(drop)?,
+            Purpose::Statistics => device.require(&STATISTICS.to_string_lossy())?,
+        }
         Ok(device)
     }
 
@@ -141,13 +153,7 @@ impl Device {
             Features::All => NEWEST_VERSION,
             Features::Recorded => application.api_version.max(vk::make_version(1, 0, 0)),
         };
-        Self::new(
-            Instance::new(entry, application, version)?,
-            application,
-            features,
-            version,
-            false,
-        )
+        Self::new(Instance::new(entry, application, version)?, application, features, version, None)
     }
 
     fn new(
@@ -155,7 +161,7 @@ impl Device {
         application: &Application,
         features: Features,
         version: u32,
-        wants_binaries: bool,
+        purpose: Option<Purpose>,
     ) -> Result<Self, Error> {
         let gpu = instance.first_gpu()?;
         let available = instance.extensions(gpu)?;
@@ -167,6 +173,16 @@ impl Device {
         let minor = vk::version_minor(version.min(properties.api_version));
 
         let mut choice = Choice::new(&application.features, features, minor, has);
+        if purpose == Some(Purpose::Statistics) && has(STATISTICS) {
+            choice.extensions.push(STATISTICS);
+            choice.add(
+                None,
+                Some(
+                    vk::StructureType::PHYSICAL_DEVICE_PIPELINE_EXECUTABLE_PROPERTIES_FEATURES_KHR,
+                ),
+            );
+        }
+        let wants_binaries = purpose == Some(Purpose::Binaries);
         if wants_binaries && EXTENSIONS.iter().all(|extension| has(extension.0)) {
             choice.extensions.extend(EXTENSIONS.map(|extension| extension.0));
             choice.add(None, Some(vk::StructureType::PHYSICAL_DEVICE_PIPELINE_BINARY_FEATURES_KHR));

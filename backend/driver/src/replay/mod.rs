@@ -8,6 +8,7 @@ mod decode;
 mod device;
 mod features;
 mod shader;
+mod statistics;
 mod structures;
 
 use std::any::Any;
@@ -22,7 +23,7 @@ use wavesmith_vulkan::{CreateInfo, Key, check, command};
 
 use crate::Binary;
 use decode::Decode;
-pub use device::{Device, Entry};
+pub use device::{Device, Entry, Purpose};
 pub use features::Features;
 
 /// The objects made so far, which live as long as this does.

@@ -5,6 +5,7 @@ mod hot;
 mod layouts;
 mod memory;
 mod peers;
+mod radv;
 
 use std::path::PathBuf;
 
@@ -17,7 +18,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Benchmarks the `wavesmith` that was built beside this program.
 #[derive(Parser)]
 struct Cli {
-    /// The folder that holds llvm-ir.tar.xz
+    /// The folder that holds llvm-ir.tar.xz, and archives in foz
     #[arg(long, env = "WAVESMITH_CORPUS", value_name = "DIR")]
     corpus: PathBuf,
     /// Use one module in N, for a quick look
@@ -29,6 +30,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Benchmark {
+    /// Pipelines from SPIR-V, beside RADV with ACO
+    Radv(radv::Args),
     /// Misses, beside `opt` with `llc` and beside Mesa's way of calling LLVM
     Cold {
         /// Keep each module's best of this many compiles
@@ -50,11 +53,12 @@ enum Benchmark {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let cli = Cli::parse();
-    let corpus = Corpus::open(&cli.corpus, cli.every)?;
+    let corpus = || Corpus::open(&cli.corpus, cli.every);
     match cli.benchmark {
-        Benchmark::Cold { rounds } => cold::run(&corpus, rounds).await,
-        Benchmark::Hot { mesa } => hot::run(&corpus, &mesa).await,
-        Benchmark::Layouts => layouts::run(&corpus).await,
-        Benchmark::Memory => memory::run(&corpus).await,
+        Benchmark::Radv(args) => radv::run(&cli.corpus, cli.every.max(1), args).await,
+        Benchmark::Cold { rounds } => cold::run(&corpus()?, rounds).await,
+        Benchmark::Hot { mesa } => hot::run(&corpus()?, &mesa).await,
+        Benchmark::Layouts => layouts::run(&corpus()?).await,
+        Benchmark::Memory => memory::run(&corpus()?).await,
     }
 }
