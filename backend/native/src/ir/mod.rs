@@ -37,8 +37,8 @@ pub use memory::{
     Access, Address, Atomic, Elements, Fence, Image, ImageKind, Scope, Space, counters,
 };
 pub use op::{
-    CLAMP, Class, Compare, EXACT, FLAT, Float, HIGH_HALF, LOW_HALF, NEGATE_ADDEND, NEGATE_PRODUCT,
-    Op, STREAM_SUBTRACTS, float_compare,
+    CLAMP, Class, Compare, DUAL_SOURCE_TARGETS, EXACT, FLAT, Float, HIGH_HALF, LOW_HALF,
+    NEGATE_ADDEND, NEGATE_PRODUCT, Op, STREAM_SUBTRACTS, float_compare,
 };
 pub use parse::parse;
 pub use variables::{Label, Variable};

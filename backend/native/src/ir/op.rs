@@ -207,6 +207,8 @@ pub const NEGATE_ADDEND: u32 = 1 << 5;
 pub const FLAT: u32 = 1 << 16;
 pub const LOW_HALF: u32 = 1 << 10;
 pub const HIGH_HALF: u32 = 1 << 11;
+/// The export targets of two blend sources that are interleaved across pairs of lanes.
+pub const DUAL_SOURCE_TARGETS: [u32; 2] = [21, 22];
 pub const STREAM_SUBTRACTS: u32 = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,14 +5,13 @@
 //! running, every effect is masked to the live lanes.
 
 use super::Selector;
-use crate::ir::{Class, HIGH_HALF, LOW_HALF, Op, Shader, Value};
+use crate::ir::{Class, DUAL_SOURCE_TARGETS, HIGH_HALF, LOW_HALF, Op, Shader, Value};
 use crate::machine::Opcode::*;
 use crate::machine::{Bank, Operand, flags};
 
 const EXPORT_DONE: u32 = 1 << 11;
 const EXPORT_VALID_MASK: u32 = 1 << 12;
 const DEPTH_TARGET: u32 = 8;
-const DUAL_SOURCE_TARGETS: [u32; 2] = [21, 22];
 const SHORT_TAIL: usize = 24;
 
 pub struct Helpers {

@@ -4,10 +4,10 @@ use spirv::BuiltIn;
 use wavesmith_core::pipeline::{ColorTarget, Format, Number};
 
 use super::{EXPORT_DONE, Registers, Slot};
-use crate::ir::{Op, Value};
+use crate::Result;
+use crate::ir::{Compare, DUAL_SOURCE_TARGETS, Op, Value};
 use crate::object::pal::Register;
 use crate::spirv::Translator;
-use crate::{Result, lacks};
 
 const MAX_TARGETS: usize = 8;
 const DEPTH_TARGET: u32 = 8;
@@ -103,9 +103,7 @@ impl Translator<'_> {
             None => Some(any),
         };
         let is_dual = written(second) != 0 && target(0).is_some_and(|target| target.dual_source);
-        if is_dual && self.target.shuffles_dual_sources {
-            return Err(lacks(format_args!("dual-source blending on {}", self.target.gpu)));
-        } else if is_dual {
+        if is_dual {
             colors = std::array::from_fn(|index| {
                 [colors[0], second].get(index).copied().unwrap_or([Value::UNDEF; 4])
             });
@@ -120,8 +118,8 @@ impl Translator<'_> {
             let target = target(if is_dual { 0 } else { location }).unwrap_or_default();
             let format = Format::from_vulkan(target.format);
             let stored = target.write_mask & format.map_or(15, |format| (1 << format.channels) - 1);
-            let needs_alpha =
-                target.blends && stored != 0 || location == 0 && covers && depth[3] == Value::UNDEF;
+            let needs_alpha = target.blends && stored != 0
+                || (location == 0 || is_dual) && covers && depth[3] == Value::UNDEF;
             let needed = stored | if needs_alpha { ALPHA } else { 0 };
             (0..4)
                 .filter(|channel| needed >> channel & 1 == 0)
@@ -141,6 +139,14 @@ impl Translator<'_> {
                 mask | export.channels() << (4 * location),
                 count + 1,
             );
+        }
+        if is_dual
+            && self.target.shuffles_dual_sources
+            && let [.., first, second] = &mut exports[..]
+        {
+            self.interleave(&mut first.1.0, &mut second.1.0);
+            [first.0, second.0] = DUAL_SOURCE_TARGETS;
+            (first.1.1, second.1.1) = (first.1.1 | second.1.1, first.1.1 | second.1.1);
         }
         (self.b.shader.interface.exports_color, self.b.shader.interface.exports_depth) =
             (count > 0, depth_format.is_some());
@@ -162,6 +168,23 @@ impl Translator<'_> {
             (Register::ColorMask, mask),
             (Register::DepthControl, control),
         ])
+    }
+
+    /// Gives `first` both sources of each pair's even pixel, and `second` those of its odd one.
+    fn interleave(&mut self, first: &mut [Value; 4], second: &mut [Value; 4]) {
+        const NEIGHBOUR: [u32; 4] = [1, 0, 3, 2];
+        let (lane, one, zero) = (self.b.lane(&self.target), self.b.constant(1), self.b.constant(0));
+        let parity = self.b.op(Op::And, &[lane, one]);
+        let is_even = self.b.compare(Compare::Eq, parity, zero);
+        for (a, b) in first.iter_mut().zip(second).filter(|(a, b)| [**a, **b] != [Value::UNDEF; 2])
+        {
+            let [own, other] =
+                [*a, *b].map(|value| if value == Value::UNDEF { zero } else { value });
+            let swapped = self.b.quad_swizzle(own, NEIGHBOUR);
+            let leaving = self.b.op(Op::Select, &[is_even, other, swapped]);
+            *b = self.b.op(Op::Select, &[is_even, swapped, other]);
+            *a = self.b.quad_swizzle(leaving, NEIGHBOUR);
+        }
     }
 
     /// An export's data, and for a compressed one the bits that say so and enable its channels.
