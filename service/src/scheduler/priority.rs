@@ -1,8 +1,8 @@
 //! Makes compiles give way to hits.
 //!
 //! A hit needs microseconds of a core, but among equals it waits milliseconds for a compile's turn
-//! to end. A nicer compile gets fewer such turns, and at 19 they delay under 1% of hits. But then it
-//! hardly runs on a machine that a game keeps busy, so the operator chooses.
+//! to end. A nicer compile gets fewer such turns. But at 19 it hardly runs on a machine that a game
+//! keeps busy, so the operator chooses.
 #![allow(unsafe_code, reason = "no library wraps sched_setattr")]
 
 use std::io;
