@@ -45,6 +45,7 @@ pub mod constant {
     pub const BINARY: u32 = 10;
     pub const CAST: u32 = 11;
     pub const OLD_GEP: u32 = 12;
+    pub const EXTRACT_ELEMENT: u32 = 14;
     pub const OLD_INBOUNDS_GEP: u32 = 20;
     pub const DATA: u32 = 22;
     pub const POISON: u32 = 26;

@@ -30,6 +30,7 @@ const LOAD_SKIPS_VM_VSRC: u32 = 1 << 23;
 
 const TRANS_WINDOW: u8 = 5;
 const FORWARDING_WINDOW: u8 = 7;
+const MAX_ERA: u8 = 3;
 
 /// A bit for each VGPR.
 type Vgprs = [u128; 2];
@@ -40,7 +41,8 @@ struct Write {
     /// How many vector ALU instructions came after it.
     age: u8,
     is_transcendental: bool,
-    is_before_exec_write: bool,
+    /// Writes with a write of EXEC between them differ in this, unless both are at `MAX_ERA`.
+    era: u8,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -163,20 +165,21 @@ impl History {
                     if read & self.written_by_vector & !(3 << VCC) != 0 { VA_SDST } else { 0 };
             }
         }
-        let is_risky = |write: &Write| write.is_transcendental || write.is_before_exec_write;
+        let is_risky = |write: &Write| write.is_transcendental || write.era > 0;
         if format.is_vector_alu() && self.recent.iter().any(is_risky) {
-            let mut sides = [false; 2];
+            let mut first_era = None;
             for write in self
                 .recent
                 .iter()
                 .filter(|write| uses.iter().any(|used| used.registers().contains(&write.register)))
             {
-                sides[usize::from(write.is_before_exec_write)] = true;
+                let differs = first_era.is_some_and(|era| era != write.era || era == MAX_ERA);
+                first_era = first_era.or(Some(write.era));
+                fields |= if hazards.partial_forwarding && differs { VA_VDST } else { 0 };
                 if hazards.trans_use && write.is_transcendental && write.age <= TRANS_WINDOW {
                     fields |= VA_VDST;
                 }
             }
-            fields |= if hazards.partial_forwarding && sides == [true; 2] { VA_VDST } else { 0 };
         }
         fields
     }
@@ -206,8 +209,10 @@ impl History {
             }
         } else if format.is_scalar_alu() {
             self.written_by_scalar |= sgprs(defs) & self.exposed;
-            if defs.iter().any(|def| def.registers().start == EXEC) {
-                self.recent.iter_mut().for_each(|write| write.is_before_exec_write = true);
+            if defs.iter().any(|def| def.registers().start == EXEC)
+                && self.recent.iter().any(|write| write.era == 0)
+            {
+                self.recent.iter_mut().for_each(|write| write.era = MAX_ERA.min(write.era + 1));
             }
         } else if format.is_vector_alu() {
             if hazards.lds_direct {
@@ -238,9 +243,30 @@ impl History {
                     register,
                     age: 0,
                     is_transcendental,
-                    is_before_exec_write: false,
+                    era: 0,
                 }));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wavesmith_core::WaveSize;
+
+    use super::*;
+
+    #[test]
+    fn partial_forwarding_outlasts_a_second_write_of_exec() {
+        let target = Target::new("gfx1100".parse().unwrap(), WaveSize::Wave64, false).unwrap();
+        let [a, b] = [0, 1].map(|index| Operand::Register { number: FIRST_VGPR + index, width: 1 });
+        let mut code = Code::default();
+        for written in [a, b] {
+            code.push(v_mov_b32, &[written], &[Operand::ZERO]);
+            code.push(s_mov_b64, &[Operand::Register { number: EXEC, width: 2 }], &[Operand::ONES]);
+        }
+        code.push(v_or_b32, &[a], &[a, b]);
+        avoid_hazards(&mut code, &target, &Budget::new(u64::MAX)).unwrap();
+        assert_eq!((code.insts[4].opcode, code.insts[4].imm & VA_VDST), (s_waitcnt_depctr, 0));
     }
 }

@@ -82,6 +82,11 @@ impl<'a> Translator<'a> {
                 let operand = self.operand(operand as u32)?;
                 self.cast(opcode, operand, shape)
             }
+            (EXTRACT_ELEMENT, &[_, vector, _, index]) => {
+                let (vector, index) = (self.operand(vector as u32)?, self.operand(index as u32)?);
+                let index = self.immediate(index)? as usize;
+                require(index < vector.shape.count.into()).map(|()| vector.element(index))
+            }
             (BINARY, &[opcode, a, b, ..]) => {
                 let (a, b) = (self.operand(a as u32)?, self.operand(b as u32)?);
                 self.binary(opcode, a, b, Leeway::default())
