@@ -100,6 +100,7 @@ impl Paths<'_> {
     /// At most four vector instructions come after the second write, and two between the writes.
     fn has_partial_forwarding(&self, index: usize, first: Register, second: Register) -> bool {
         use Forwarding::*;
+        let sources = &self.lines[index].reads;
         self.any(index, (Start, 0), |line, (stage, alu): (Forwarding, u8)| {
             let writes = |register| line.writes.contains(&register);
             match (line.unit, stage) {
@@ -109,6 +110,12 @@ impl Paths<'_> {
                 }
                 (Unit::Vector, _) if writes(first) => Break(matches!(stage, PastExecWrite(_))),
                 (Unit::Vector, Start) if writes(second) => Continue((PastSecondWrite(0), alu)),
+                // LLVM counts from whichever source was written last.
+                (Unit::Vector, Start)
+                    if sources.iter().any(|&source| source.0 == b'v' && writes(source)) =>
+                {
+                    Break(false)
+                }
                 (Unit::Vector, Start) if alu < 4 => Continue((Start, alu + 1)),
                 (Unit::Vector, PastSecondWrite(gap @ ..2)) => {
                     Continue((PastSecondWrite(gap + 1), alu))
@@ -132,7 +139,8 @@ impl Paths<'_> {
             let writes = line.writes.contains(&register);
             let (is_before_write, is_written) =
                 (is_written, is_written || writes && line.unit == writer);
-            if has_waited || writes && !is_written {
+            let is_superseded = writes && is_before_write && !line.mask.contains(&register);
+            if has_waited || is_superseded || writes && !is_written {
                 Break(false)
             } else if is_written && line.unit == Unit::Vector && line.reads_sgpr_or_literal() {
                 Break(is_before_write && line.mask.contains(&register))
