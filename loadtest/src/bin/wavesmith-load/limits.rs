@@ -206,7 +206,8 @@ fn read_archive(_: &Args, bytes: usize) -> anyhow::Result<Cost> {
     std::fs::write(folder.path().join("large.foz"), archive.finish())?;
     let (started, mut mib) = (Instant::now(), 0.0);
     let mut process = Command::new(wavesmith_program()?)
-        .args(["compile", "large.foz", "--gpu", "navi21", "--no-cache", "--json"])
+        .args(["compile", "large.foz", "--backend", "driver", "--gpu", "navi21"])
+        .args(["--no-cache", "--json"])
         .env("WAVESMITH_DRIVERS_DIR", folder.path())
         .current_dir(&folder)
         .stdout(std::fs::File::create(&report)?)
