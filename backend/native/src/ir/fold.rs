@@ -3,7 +3,7 @@
 //! The rules for floats are in `fold_float`.
 
 use super::fold_float::evaluate_float;
-use super::{Builder, Compare, Op, Type, Value, float_compare};
+use super::{Builder, Compare, Op, Shader, Type, Value, float_compare};
 
 /// The result of an operation on constants of one dword. A boolean is 0 or 1.
 pub fn evaluate(op: Op, imm: u32, args: [u32; 3]) -> Option<u32> {
@@ -57,6 +57,23 @@ fn low_bits(count: u32) -> u32 {
 /// Every bit that a number up to `max` can have.
 fn up_to(max: u64) -> u32 {
     low_bits(64 - max.leading_zeros())
+}
+
+impl Shader {
+    /// The source, start and length of the bits that a value has in its own lowest ones.
+    pub fn bit_field(&self, value: Value) -> Option<(Value, u32, u32)> {
+        match (self[value].op, self.args(value)) {
+            (Op::UBfe | Op::SBfe, &[source, start, length]) => {
+                let (start, length) = (self.constant(start)? % 32, self.constant(length)? % 32);
+                (start + length <= 32).then_some((source, start, length))
+            }
+            (Op::LShr | Op::AShr, &[source, start]) => {
+                self.constant(start).map(|start| (source, start % 32, 32 - start % 32))
+            }
+            (Op::And, &[source, mask]) => Some((source, 0, self.constant(mask)?.trailing_ones())),
+            _ => None,
+        }
+    }
 }
 
 impl Builder {
@@ -238,9 +255,9 @@ impl Builder {
                 } else if is_unsigned && offset == 0 {
                     Some(self.with(Op::And, a, low_bits(width)))
                 } else {
-                    let [source, shift] = self.shader.matches(a, Op::LShr)?;
-                    let offset = offset + self.shader.constant(shift)? % 32;
-                    (offset + width <= 32).then(|| self.field(op, source, offset, width))
+                    let (source, start, length) = self.shader.bit_field(a)?;
+                    (offset + width <= length)
+                        .then(|| self.field(op, source, start + offset, width))
                 }
             }
             (_, &[a, _], [_, Some(bits), _]) => self.fold_with_constant(op, a, bits),
@@ -302,6 +319,12 @@ impl Builder {
                 }
                 _ => Value::ZERO,
             },
+            (Op::Shl, _)
+                if let Some((x, mask)) = self.with_constant(a, Op::And)
+                    && (!mask).wrapping_shl(bits) == 0 =>
+            {
+                self.with(op, x, bits)
+            }
             (Op::Shl, _) if let Some((x, right)) = self.with_constant(a, Op::LShr) => {
                 let (left, right) = (bits % 32, right % 32);
                 if left != right && self.shader.possible_bits(x) & low_bits(right) != 0 {
@@ -341,8 +364,9 @@ impl Builder {
                 }
             }
             (Op::And, _) if bits.wrapping_add(1).is_power_of_two() => {
-                let (x, offset) = self.with_constant(a, Op::LShr)?;
-                self.field(Op::UBfe, x, offset, bits.count_ones())
+                let (x, offset, length) = self.shader.bit_field(a)?;
+                (bits.count_ones() <= length)
+                    .then(|| self.field(Op::UBfe, x, offset, bits.count_ones()))?
             }
             _ => return None,
         })

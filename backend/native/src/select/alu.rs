@@ -303,7 +303,8 @@ impl Selector<'_> {
 
     fn vector_alu(&mut self, value: Value) -> Result<Operand> {
         let (inst, args) = (self.shader[value], self.shader.args(value));
-        if let Some(home) = self.fused_with_dpp(value) {
+        if let Some(home) = self.fused_with_dpp(value).or_else(|| self.fused_with_unpacking(value))
+        {
             return Ok(home);
         } else if let Some(opcode) = float_opcode(inst.op, Float::of(inst.imm)) {
             return Ok(self.float_alu(value, opcode));
@@ -420,6 +421,32 @@ impl Selector<'_> {
             if inst.ty == Type::BOOL { self.new_condition() } else { self.new_vector(inst.ty.0) };
         self.vector_op(opcode, &[home], &uses[..args.len()]).flags = flags;
         home
+    }
+
+    /// An instruction that takes a byte or a half straight from its dword.
+    fn fused_with_unpacking(&mut self, value: Value) -> Option<Operand> {
+        let (inst, shader) = (self.shader[value], self.shader);
+        match (inst.op, shader.args(value)) {
+            _ if Float::of(inst.imm) != Float::Single => None,
+            (Op::FromUnsigned, &[byte]) if shader.possible_bits(byte) <= 0xff => {
+                let (dword, start @ (0 | 8 | 16 | 24), 8) = shader.bit_field(byte)? else {
+                    return None;
+                };
+                let opcodes =
+                    [v_cvt_f32_ubyte0, v_cvt_f32_ubyte1, v_cvt_f32_ubyte2, v_cvt_f32_ubyte3];
+                let (home, source) = (self.new_vector(1), self.source(dword));
+                self.vector_op(opcodes[start as usize / 8], &[home], &[source]);
+                Some(home)
+            }
+            // Adding minus zero changes no product.
+            (Op::FMul, &[a, b]) if shader.widened_half(a).or(shader.widened_half(b)).is_some() => {
+                let (home, clamp) =
+                    (self.new_vector(1), flags::CLAMP * u32::from(inst.imm & CLAMP != 0));
+                self.mixed_fma(home, &[a, b, Value::ZERO], clamp | negations(NEGATE_ADDEND));
+                Some(home)
+            }
+            _ => None,
+        }
     }
 
     fn mixed_fma(&mut self, home: Operand, args: &[Value], mut flags: u32) {

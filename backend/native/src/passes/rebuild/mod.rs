@@ -22,6 +22,8 @@ use outline::Outline;
 
 /// Below this depth, the code after an early exit becomes the other arm of its `If`.
 const MAX_NESTED_EXITS: usize = 100;
+/// An index that leaves any small array, in whichever dimension it stands.
+const FAR_OUTSIDE: u32 = 0x7fff;
 const NONE: Variable = Variable::MAX;
 
 /// What a pixel input turned out to be.
@@ -327,7 +329,7 @@ impl Rebuilder<'_> {
             Op::InRange
                 if self.spent.iter().any(|&(phi, least)| phi == args[0] && least >= inst.imm) =>
             {
-                Value::ZERO
+                self.b.constant(inst.imm.max(FAR_OUTSIDE))
             }
             Op::InRange if matches!(self.round, Round::Arrays) => args[0],
             Op::Demote if args[0] == Value::TRUE => Value::UNDEF,

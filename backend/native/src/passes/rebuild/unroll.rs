@@ -73,7 +73,7 @@ impl Rebuilder<'_> {
         let (old, span) = (self.old, self.t.outline.span(region));
         let (hint, mut forecast) =
             (old.region(region).unroll, Forecast { copies: 0, size: 0, room: 0 });
-        let (mut position, mut indexes_array) = (span.start + 1, false);
+        let (mut position, mut indexes_array, mut holds_a_loop) = (span.start + 1, false, false);
         while position < span.end {
             let value = old.order[position];
             position += 1;
@@ -82,6 +82,7 @@ impl Rebuilder<'_> {
                     let inner = Region(old[value].imm);
                     position = self.t.outline.span(inner).end;
                     let Forecast { copies, size, .. } = self.forecast(inner, unknown_from);
+                    holds_a_loop |= copies == 0;
                     copies.max(1).saturating_mul(size).min(MAX_VALUES)
                 }
                 Op::Extract
@@ -93,7 +94,9 @@ impl Rebuilder<'_> {
                 op => usize::from(op.class() != Class::Control),
             };
         }
-        if span.jump_count != 1 || hint == Unroll::Never || matches!(self.round, Round::Arrays) {
+        // Copies of an inner loop cost much code, and save little of its time.
+        let is_unwanted = hint == Unroll::Never || holds_a_loop && hint != Unroll::Always;
+        if span.jump_count != 1 || is_unwanted || matches!(self.round, Round::Arrays) {
             return Forecast { copies: usize::from(span.jump_count == 0), ..forecast };
         }
         for &value in
