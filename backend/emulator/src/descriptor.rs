@@ -23,6 +23,11 @@ const CHECK_INDEX: u32 = 1;
 const CHECK_NOT_EMPTY: u32 = 2;
 const CHECK_RAW: u32 = 3;
 
+/// The low 12 bits of a buffer's or an image's fourth dword.
+pub(crate) fn pack_selects(selects: [u32; 4]) -> u32 {
+    selects.iter().rfold(0, |bits, select| bits << 3 | select)
+}
+
 impl BufferDescriptor {
     /// A buffer of `size` bytes, as drivers describe storage buffers.
     pub fn raw(target: Target, address: u64, size: u32) -> Self {
@@ -55,8 +60,22 @@ impl BufferDescriptor {
         Some(self)
     }
 
+    /// Sets what a formatted load puts in each channel: 0 and 1 are constants, and 4 to 7 pick x to w.
+    pub fn with_selects(mut self, selects: [u32; 4]) -> Self {
+        self.0[3] = self.0[3] & !0xfff | pack_selects(selects);
+        self
+    }
+
+    /// The attribute ring of gfx11 and later, with no stride yet: 16-byte elements in rows of 32.
+    pub fn attribute_ring(target: Target, address: u64, size: u32) -> Self {
+        let mut ring = Self::new(target, address, 0, size, CHECK_INDEX_AND_OFFSET);
+        ring.0[1] |= 3 << 30;
+        ring.0[3] |= 2 << 21;
+        ring
+    }
+
     fn new(target: Target, address: u64, stride: u32, records: u32, check: u32) -> Self {
-        let identity_swizzle = 4 | 5 << 3 | 6 << 6 | 7 << 9;
+        let identity_swizzle = pack_selects([4, 5, 6, 7]);
         let flags = match target.generation {
             Generation::Gfx6 | Generation::Gfx9 => 0,
             Generation::Gfx10 => check << 28 | 1 << 24,

@@ -9,6 +9,9 @@ pub enum Error {
     /// The launch data and the arguments do not fit together.
     #[error("cannot launch: {0}")]
     Launch(String),
+    /// The exports and messages of a stage are not those that its registers promise.
+    #[error("the hardware would hang or misread: {0}")]
+    Protocol(String),
     /// The program did something that a correct one never does.
     #[error("wave {wave} at {address:#x}, `{instruction}`: {fault}")]
     Fault { wave: usize, address: u64, instruction: String, fault: Fault },

@@ -11,11 +11,11 @@ pub(crate) fn magnitude(bits: u64, fraction_bits: u32) -> f64 {
     }
 }
 
-pub(crate) fn decode(bits: u64) -> f64 {
+pub fn decode(bits: u64) -> f64 {
     if bits & 0x8000 == 0 { magnitude(bits, 10) } else { -magnitude(bits, 10) }
 }
 
-pub(crate) fn nearest(number: f64) -> u64 {
+pub fn nearest(number: f64) -> u64 {
     encode(number, f64::round_ties_even, 0x7c00)
 }
 

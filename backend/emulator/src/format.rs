@@ -1,4 +1,6 @@
-//! The formats of typed buffer accesses: their names, their codes in a descriptor, and their conversions.
+//! The formats of typed buffers and images: their names, their codes in a descriptor, and their conversions.
+
+use std::sync::OnceLock;
 
 use crate::value::{low_bits, sign_extend};
 use crate::{Generation, float16};
@@ -45,7 +47,7 @@ const LAYOUTS: [(&str, &[u32]); 14] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Format {
+pub struct Format {
     layout: usize,
     number: Number,
 }
@@ -59,7 +61,10 @@ impl Format {
     }
 
     pub fn from_code(generation: Generation, code: u32) -> Option<Format> {
-        Self::all(generation).find(|&(_, known)| known == code).map(|(format, _)| format)
+        // Every lane of every typed access asks.
+        static TABLES: [OnceLock<Vec<(Format, u32)>>; 5] = [const { OnceLock::new() }; 5];
+        let table = TABLES[generation as usize].get_or_init(|| Self::all(generation).collect());
+        table.binary_search_by_key(&code, |entry| entry.1).ok().map(|at| table[at].0)
     }
 
     pub fn code(self, generation: Generation) -> Option<u32> {
@@ -99,6 +104,10 @@ impl Format {
         self.widths().iter().sum::<u32>() as usize / 8
     }
 
+    pub fn is_float(self) -> bool {
+        self.number == Float
+    }
+
     pub fn is_integer(self) -> bool {
         matches!(self.number, Uint | Sint)
     }
@@ -125,8 +134,8 @@ impl Format {
         (real as f32).to_bits()
     }
 
-    /// Converts a register to a channel in memory. `None` for the 10 and 11-bit floats.
-    pub fn pack(self, register: u32, width: u32) -> Option<u64> {
+    /// Converts a register to a channel in memory.
+    fn pack(self, register: u32, width: u32) -> u64 {
         let real = f64::from(f32::from_bits(register));
         let (unsigned_max, signed_max) = (low_bits(width) as i64, low_bits(width - 1) as i64);
         let bits = match self.number {
@@ -134,12 +143,34 @@ impl Format {
             Sint => i64::from(register as i32).clamp(-signed_max - 1, signed_max),
             Float if width == 32 => register.into(),
             Float if width == 16 => float16::nearest(real) as i64,
-            Float => return None,
+            Float if real.is_nan() => unsigned_max,
+            Float => float16::toward_zero(real.max(0.0).abs()) as i64 >> (15 - width),
             Unorm => (real.clamp(0.0, 1.0) * unsigned_max as f64).round_ties_even() as i64,
             Snorm => (real.clamp(-1.0, 1.0) * signed_max as f64).round_ties_even() as i64,
             Uscaled => (real as i64).clamp(0, unsigned_max),
             Sscaled => (real as i64).clamp(-signed_max - 1, signed_max),
         };
-        Some(bits as u64 & low_bits(width))
+        bits as u64 & low_bits(width)
+    }
+
+    /// The bytes of an element.
+    pub fn encode(self, channels: [u32; 4]) -> Vec<u8> {
+        let fields = self.widths().iter().zip(channels).rev();
+        let element = fields.fold(0u128, |element, (&width, channel)| {
+            element << width | u128::from(self.pack(channel, width))
+        });
+        element.to_le_bytes()[..self.size()].to_vec()
+    }
+
+    /// The element at the start of `bytes`. Missing channels are 0, or 1 for alpha.
+    pub fn decode(self, bytes: &[u8]) -> [u32; 4] {
+        let mut element =
+            bytes[..self.size()].iter().rfold(0u128, |bits, &byte| bits << 8 | u128::from(byte));
+        let mut channels = [0, 0, 0, self.one()];
+        for (channel, &width) in channels.iter_mut().zip(self.widths()) {
+            *channel = self.unpack(element as u64 & low_bits(width), width);
+            element >>= width;
+        }
+        channels
     }
 }

@@ -1,7 +1,6 @@
-//! Images, as a function that the test supplies and the texels that the program has stored.
+//! Images: either texels in memory behind real descriptors, or a function that the test supplies.
 //!
-//! Tiling, filtering and image formats belong to the texture unit, so a compiler cannot get them wrong.
-//! What it can get wrong is which descriptor, sampler and coordinates arrive there.
+//! The function suits a test of which descriptor, sampler and coordinates arrive at the texture unit.
 
 use std::collections::BTreeMap;
 
@@ -44,12 +43,18 @@ type TexelKey = ([u32; 8], Vec<u32>, u32);
 pub struct Images {
     texture: Option<Texture>,
     stored: BTreeMap<TexelKey, [u32; 4]>,
+    pub(crate) are_in_memory: bool,
 }
 
 impl Images {
     /// `texture` answers every lookup, except loads of texels that the program has stored.
     pub fn new(texture: impl Fn(&Lookup) -> [u32; 4] + 'static) -> Images {
-        Images { texture: Some(Box::new(texture)), stored: BTreeMap::new() }
+        Images { texture: Some(Box::new(texture)), ..Images::default() }
+    }
+
+    /// Each descriptor is a [`crate::ImageDescriptor`], and leads to texels in the world's memory.
+    pub fn in_memory() -> Images {
+        Images { are_in_memory: true, ..Images::default() }
     }
 
     /// The texel that a store or an atomic left.

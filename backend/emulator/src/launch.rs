@@ -3,13 +3,13 @@
 //! A value that the registers do not ask for is not loaded, so launch data that disagrees with the code ends in
 //! an undefined value or an unallocated register.
 
-use crate::memory::SCRATCH_ADDRESS;
+use crate::memory::{Bytes, SCRATCH_ADDRESS};
 use crate::value::{Value, low_bits, set_bits};
 use crate::wave::{EXEC, FloatMode, GENERAL_SGPRS, TTMP, Wave, whole_quads};
 use crate::{BufferDescriptor, Error, Generation, Program, Target};
 
 /// How many VGPRs each bit of `SPI_PS_INPUT_ADDR` stands for.
-const PIXEL_INPUT_VGPRS: [usize; 16] = [2, 2, 2, 3, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1];
+pub(crate) const PIXEL_INPUT_VGPRS: [usize; 16] = [2, 2, 2, 3, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1];
 
 /// What a pixel shader finds after its user SGPRs, and must put in M0 to interpolate.
 pub(crate) const PRIMITIVE_MASK: u64 = 0x0000_0a80;
@@ -67,6 +67,23 @@ pub struct Arguments {
     /// The shader returns values to code that would follow it, so it may run off its end.
     pub has_epilogue: bool,
     pub step_limit: u64,
+    /// LDS and scratch start as zeros, to tell a shader's own uninitialised reads from a compiler's.
+    pub clears_memory: bool,
+    /// Set by [`crate::draw`], which stands in for the hardware around the stage.
+    pub fixed_function: Option<FixedFunction>,
+}
+
+/// With this, undefined bits pass through exports and attributes, and fail only where they are used.
+#[derive(Clone, Debug, Default)]
+pub struct FixedFunction {
+    /// P0, P10 and P20 of each channel, in place of [`Arguments::attributes`].
+    pub(crate) attributes: Vec<[[Value; 3]; 4]>,
+}
+
+impl Arguments {
+    pub(crate) fn fresh_memory(&self, size: usize) -> Bytes {
+        if self.clears_memory { Bytes::known(&vec![0; size]) } else { Bytes::unknown(size) }
+    }
 }
 
 impl Default for Arguments {
@@ -83,6 +100,8 @@ impl Default for Arguments {
             helper_threads: Vec::new(),
             has_epilogue: false,
             step_limit: 1_000_000,
+            clears_memory: false,
+            fixed_function: None,
         }
     }
 }
@@ -132,6 +151,7 @@ impl Launch {
     ) -> Result<Wave, String> {
         let target = program.target;
         let mut wave = self.allocate(program, index)?;
+        wave.scratch = arguments.fresh_memory(wave.scratch.size());
         let first_thread = wave.thread(0);
         let mut exec = low_bits((threads - first_thread).min(target.wave_size) as u32);
         for lane in
@@ -156,7 +176,13 @@ impl Launch {
                     pixel_inputs(input_enable, input_address)?,
                 )?;
             }
-            Stage::Geometry => load_vgprs(&mut wave, arguments, exec, 0..arguments.vgprs.len())?,
+            Stage::Geometry => {
+                load_vgprs(&mut wave, arguments, exec, 0..arguments.vgprs.len())?;
+                // A primitive shader has a count of vertices and one of primitives, and no mask.
+                if arguments.fixed_function.is_some() {
+                    wave.set_scalar(EXEC, target.mask_registers(), Value::unknown(64));
+                }
+            }
         }
         if self.enables(0) && target.generation < Generation::Gfx11 {
             sgprs.push(word(wave.scratch_offset()));

@@ -3,6 +3,7 @@
 use crate::memory::{Bytes, SCRATCH_ADDRESS, significant};
 use crate::value::Value;
 use crate::wave::Wave;
+use crate::workgroup::Issued;
 use crate::{Arguments, BufferDescriptor, Export, Fault, Imagined, Message, Sink, World};
 
 /// The state that the waves of a workgroup share.
@@ -10,6 +11,7 @@ pub(crate) struct Group {
     pub lds: Bytes,
     pub gds: Bytes,
     pub exports: Vec<Export>,
+    pub issued: Vec<Issued>,
     pub messages: Vec<Message>,
 }
 
@@ -46,6 +48,11 @@ impl Machine<'_> {
             }
             other => other,
         }
+    }
+
+    /// Makes the accesses that follow a lane's, as far as races go.
+    pub fn act_for(&mut self, lane: usize) {
+        self.world.memory.watch.act_for(self.wave.thread(lane), self.wave.barriers);
     }
 
     /// The descriptor that starts at this scalar register.
@@ -85,7 +92,10 @@ impl Machine<'_> {
         }
         let (bytes, space, offset) = match self.resolve(location) {
             Location::Global(address) => return self.world.memory.read(address, count),
-            Location::OutOfRange => return Ok(Value::ZERO),
+            Location::OutOfRange => {
+                self.world.memory.watch.doubt(|doubts| doubts.out_of_range = true);
+                return Ok(Value::ZERO);
+            }
             Location::Private { lane, offset } => {
                 return (0..count as u32).try_fold(Value::ZERO, |value, byte| {
                     Ok(value.with_field(
@@ -106,13 +116,15 @@ impl Machine<'_> {
         })
     }
 
-    /// Only scratch takes undefined bits, since a spilled register may hold some. It gives them back as such.
+    /// Only scratch and rings take undefined bits, as of a spilled register. They give them back as such.
     pub fn store(&mut self, location: Location, count: usize, value: Value) -> Result<(), Fault> {
         let location = self.resolve(location);
-        if !matches!(
-            location,
-            Location::Scratch(_) | Location::Private { .. } | Location::OutOfRange
-        ) {
+        let takes_undefined = match location {
+            Location::Global(address) => self.world.memory.is_ring(address),
+            Location::Lds(_) | Location::Gds(_) => false,
+            Location::Scratch(_) | Location::Private { .. } | Location::OutOfRange => true,
+        };
+        if !takes_undefined {
             value.field(0, 8 * count as u32).require(Sink::Store)?;
         }
         if let Some((address, imagined)) =
@@ -123,7 +135,10 @@ impl Machine<'_> {
         }
         let (bytes, space, offset) = match location {
             Location::Global(address) => return self.world.memory.write(address, count, value),
-            Location::OutOfRange => return Ok(()),
+            Location::OutOfRange => {
+                self.world.memory.watch.doubt(|doubts| doubts.out_of_range = true);
+                return Ok(());
+            }
             Location::Private { lane, offset } => {
                 return (0..count as u32).try_for_each(|byte| {
                     self.store(

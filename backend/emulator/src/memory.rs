@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::Fault;
+use crate::doubts::Watch;
 use crate::value::Value;
 
 /// Where the workgroup's scratch lies. Pass it to shaders that build their own scratch descriptor.
@@ -44,8 +45,7 @@ impl Bytes {
 
     pub fn read(&self, offset: u64, count: usize) -> Option<Value> {
         let span = self.span(offset, count)?;
-        let join =
-            |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        let join = |bytes| Value::of_bytes(bytes).bits;
         Some(Value { bits: join(&self.data[span.clone()]), undefined: join(&self.undefined[span]) })
     }
 
@@ -57,25 +57,34 @@ impl Bytes {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Access {
+    ReadOnly,
+    Writable,
+    /// Takes undefined bits too.
+    Ring,
+}
+
 #[derive(Clone, Debug)]
 struct Region {
     bytes: Bytes,
-    writable: bool,
+    access: Access,
 }
 
 /// Global memory: the regions that a test maps. Touching anything else is a fault.
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     regions: BTreeMap<u64, Region>,
+    pub(crate) watch: Watch,
 }
 
 impl Memory {
     pub fn map(&mut self, address: u64, bytes: &[u8]) {
-        self.insert(address, Region { bytes: Bytes::known(bytes), writable: true });
+        self.insert(address, Region { bytes: Bytes::known(bytes), access: Access::Writable });
     }
 
     pub fn map_read_only(&mut self, address: u64, bytes: &[u8]) {
-        self.insert(address, Region { bytes: Bytes::known(bytes), writable: false });
+        self.insert(address, Region { bytes: Bytes::known(bytes), access: Access::ReadOnly });
     }
 
     pub fn map_words(&mut self, address: u64, words: &[u32]) {
@@ -84,12 +93,44 @@ impl Memory {
 
     /// Maps memory that holds nothing defined until the program writes it.
     pub fn map_undefined(&mut self, address: u64, size: usize) {
-        self.insert(address, Region { bytes: Bytes::unknown(size), writable: true });
+        self.insert(address, Region { bytes: Bytes::unknown(size), access: Access::Writable });
+    }
+
+    /// Maps undefined memory that passes values between stages, and so may be given undefined bits.
+    pub fn map_ring(&mut self, address: u64, size: usize) {
+        self.insert(address, Region { bytes: Bytes::unknown(size), access: Access::Ring });
+    }
+
+    /// Makes the whole of a ring undefined again.
+    pub(crate) fn forget_ring(&mut self, address: u64) {
+        if let Some(region) = self.regions.get_mut(&significant(address)) {
+            region.bytes.undefined.fill(0xff);
+        }
+    }
+
+    /// The bytes of the region that starts at an address, if all of them are defined.
+    pub fn region(&self, address: u64) -> Option<&[u8]> {
+        let Bytes { data, undefined } = &self.regions.get(&significant(address))?.bytes;
+        undefined.iter().all(|&bits| bits == 0).then_some(data)
+    }
+
+    /// From now on, notes in [`Memory::doubts`] the accesses whose order is left to chance.
+    pub fn watch_for_races(&mut self) {
+        self.watch.is_on = true;
+    }
+
+    pub fn doubts(&self) -> crate::Doubts {
+        self.watch.doubts.get()
+    }
+
+    pub(crate) fn is_ring(&self, address: u64) -> bool {
+        let region = self.regions.range(..=significant(address)).next_back();
+        region.is_some_and(|(_, region)| region.access == Access::Ring)
     }
 
     /// The dword at an address, if it is mapped and defined.
     pub fn word(&self, address: u64) -> Option<u32> {
-        self.read(address, 4).ok()?.get().map(|bits| bits as u32)
+        self.peek(address, 4).ok()?.0.get().map(|bits| bits as u32)
     }
 
     /// Consecutive dwords, if all of them are mapped and defined.
@@ -111,18 +152,31 @@ impl Memory {
     }
 
     pub(crate) fn read(&self, address: u64, count: usize) -> Result<Value, Fault> {
+        let (value, access) = self.peek(address, count)?;
+        if access == Access::Writable {
+            self.watch.read(significant(address));
+        }
+        Ok(value)
+    }
+
+    fn peek(&self, address: u64, count: usize) -> Result<(Value, Access), Fault> {
         let at = significant(address);
         let region = self.regions.range(..=at).next_back();
         region
-            .and_then(|(start, region)| region.bytes.read(at - start, count))
+            .and_then(|(start, region)| {
+                Some((region.bytes.read(at - start, count)?, region.access))
+            })
             .ok_or(Fault::Unmapped(address))
     }
 
     pub(crate) fn write(&mut self, address: u64, count: usize, value: Value) -> Result<(), Fault> {
-        self.read(address, count)?;
+        let (old, access) = self.peek(address, count)?;
         let at = significant(address);
+        if access == Access::Writable {
+            self.watch.write(at, old != value.field(0, 8 * count as u32));
+        }
         let region =
-            self.regions.range_mut(..=at).next_back().filter(|(_, region)| region.writable);
+            self.regions.range_mut(..=at).next_back().filter(|_| access != Access::ReadOnly);
         region
             .and_then(|(start, region)| region.bytes.write(at - start, count, value))
             .ok_or(Fault::ReadOnly(address))

@@ -31,6 +31,10 @@ impl Value {
         Value { bits, undefined: 0 }
     }
 
+    pub fn of_bytes(bytes: &[u8]) -> Value {
+        Value::known(bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+    }
+
     pub fn unknown(width: u32) -> Value {
         Value { bits: 0, undefined: low_bits(width) }
     }

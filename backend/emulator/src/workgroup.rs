@@ -6,6 +6,7 @@
 use crate::isa::Step;
 use crate::machine::{Group, Machine};
 use crate::memory::Bytes;
+use crate::value::Value;
 use crate::wave::Wave;
 use crate::{Arguments, Error, Fault, Images, Imagined, Launch, Memory, Program};
 
@@ -34,6 +35,21 @@ pub struct Export {
     pub done: bool,
 }
 
+/// One export instruction, as the fixed-function hardware sees it.
+#[derive(Clone, Debug)]
+pub(crate) struct Issued {
+    pub wave: usize,
+    pub target: String,
+    pub exec: u64,
+    /// The channels of every lane, active or not. Those that are off are undefined.
+    pub lanes: Vec<[Value; 4]>,
+    pub done: bool,
+    /// Before gfx11: the registers hold pairs of halves.
+    pub is_compressed: bool,
+    /// Before gfx11: `exec` says which pixels live.
+    pub has_valid_mask: bool,
+}
+
 /// One `s_sendmsg`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
@@ -52,6 +68,8 @@ pub struct Outcome {
     pub steps: u64,
     /// The share of the program's instructions that ran at least once.
     pub coverage: f64,
+    pub(crate) issued: Vec<Issued>,
+    pub(crate) visited: Vec<bool>,
     waves: Vec<Wave>,
 }
 
@@ -95,9 +113,15 @@ pub fn run(
     let gds_words = launch.gds_bytes as usize / 4;
     world.gds.resize(world.gds.len().max(gds_words), 0);
     let gds: Vec<u8> = world.gds[..gds_words].iter().flat_map(|word| word.to_le_bytes()).collect();
-    let lds = Bytes::unknown(launch.lds_bytes as usize);
-    let mut group =
-        Group { lds, gds: Bytes::known(&gds), exports: Vec::new(), messages: Vec::new() };
+    let lds = arguments.fresh_memory(launch.lds_bytes as usize);
+    world.memory.watch.start_group();
+    let mut group = Group {
+        lds,
+        gds: Bytes::known(&gds),
+        exports: Vec::new(),
+        issued: Vec::new(),
+        messages: Vec::new(),
+    };
 
     let mut scheduler =
         Scheduler { program, steps: 0, visited: vec![false; program.instructions.len()] };
@@ -128,6 +152,8 @@ pub fn run(
         messages: group.messages,
         steps: scheduler.steps,
         coverage,
+        issued: group.issued,
+        visited: scheduler.visited,
         waves,
     })
 }
@@ -156,6 +182,7 @@ impl Scheduler<'_> {
         }
         self.steps += 1;
         self.visited[index] = true;
+        machine.world.memory.watch.stop_acting();
 
         let instruction = &self.program.instructions[index];
         machine.wave.check_allocation(instruction.sgprs, instruction.vgprs)?;

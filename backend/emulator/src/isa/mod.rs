@@ -81,5 +81,10 @@ fn action(
 fn for_each_lane(
     run: impl Fn(&mut Machine, usize) -> Result<(), Fault> + Send + Sync + 'static,
 ) -> Decoded<Option<Action>> {
-    action(move |machine| machine.wave.active_lanes()?.try_for_each(|lane| run(machine, lane)))
+    action(move |machine| {
+        machine.wave.active_lanes()?.try_for_each(|lane| {
+            machine.act_for(lane);
+            run(machine, lane)
+        })
+    })
 }

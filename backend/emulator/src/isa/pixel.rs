@@ -10,6 +10,7 @@ use crate::machine::Machine;
 use crate::syntax::{Decoded, Site, Statement};
 use crate::value::{Value, set_bits};
 use crate::wave::{M0, whole_quads};
+use crate::workgroup::Issued;
 use crate::{Export, Fault, Sink};
 
 const P0: usize = 0;
@@ -56,6 +57,10 @@ impl Channel {
     fn parameters(self, machine: &Machine) -> Result<[Value; 3], Fault> {
         if machine.wave.scalar(M0, 1).require(Sink::Address)? != PRIMITIVE_MASK {
             return Err(Fault::PrimitiveMask);
+        }
+        if let Some(fixed) = &machine.arguments.fixed_function {
+            let channels = fixed.attributes.get(self.attribute);
+            return Ok(channels.map_or([Value::unknown(32); 3], |all| all[self.component]));
         }
         let supplied = machine
             .arguments
@@ -209,25 +214,36 @@ fn export(statement: &mut Statement) -> Decoded<Option<Action>> {
         *register = statement.optional_vgprs(1)?;
     }
     // A compressed export prints each of its two registers twice.
-    if statement.flag("compr") {
+    let is_compressed = statement.flag("compr");
+    if is_compressed {
         registers = [registers[0].or(registers[1]), registers[2].or(registers[3]), None, None];
     }
-    let done = statement.flag("done");
-    // Only active lanes are recorded, which is what the valid-mask bit asks for.
-    statement.ignore(&["vm"]);
-    for_each_lane(move |machine, lane| {
-        let mut channels = [None; 4];
-        for (channel, register) in channels.iter_mut().zip(registers) {
-            let value = register
-                .map(|register| machine.wave.vector(register, 1, lane).require(Sink::Export));
-            *channel = value.transpose()?.map(|bits| bits as u32);
+    let (done, has_valid_mask) = (statement.flag("done"), statement.flag("vm"));
+    action(move |machine| {
+        let (wave, target) = (&*machine.wave, target.clone());
+        let read = |lane| registers.map(|register| register.map(|at| wave.vector(at, 1, lane)));
+        if machine.arguments.fixed_function.is_some() {
+            let lane = |lane| read(lane).map(|value| value.unwrap_or(Value::unknown(32)));
+            machine.group.issued.push(Issued {
+                wave: wave.index,
+                target,
+                exec: wave.exec()?,
+                lanes: (0..wave.target.wave_size).map(lane).collect(),
+                done,
+                is_compressed,
+                has_valid_mask,
+            });
+            return Ok(());
         }
-        machine.group.exports.push(Export {
-            target: target.clone(),
-            thread: machine.wave.thread(lane),
-            channels,
-            done,
-        });
+        for lane in wave.active_lanes()? {
+            let mut channels = [None; 4];
+            for (channel, value) in channels.iter_mut().zip(read(lane)) {
+                let bits = value.map(|value| value.require(Sink::Export)).transpose()?;
+                *channel = bits.map(|bits| bits as u32);
+            }
+            let (target, thread) = (target.clone(), wave.thread(lane));
+            machine.group.exports.push(Export { target, thread, channels, done });
+        }
         Ok(())
     })
 }

@@ -211,6 +211,12 @@ impl Operation {
         (result, flag)
     }
 
+    /// Whether a result is an infinity or a NaN.
+    pub fn is_not_finite(&self, result: Value) -> bool {
+        self.result.kind == Kind::Float
+            && result.get().is_some_and(|bits| !self.result.to_real(bits).is_finite())
+    }
+
     fn evaluate(&self, bits: [u64; 3], mode: FloatMode, output: OutputModifiers) -> (u64, bool) {
         let real = |index: usize| {
             let convert = |source: &Type| {

@@ -37,7 +37,11 @@ pub(crate) fn decode(
         return Ok(None);
     };
     action(move |machine| {
-        instruction.commit(instruction.compute(machine.wave)?, machine.wave);
+        let results = instruction.compute(machine.wave)?;
+        if results.lanes.iter().any(|&(_, value)| instruction.operation.is_not_finite(value)) {
+            machine.world.memory.watch.doubt(|doubts| doubts.not_finite = true);
+        }
+        instruction.commit(results, machine.wave);
         Ok(())
     })
 }

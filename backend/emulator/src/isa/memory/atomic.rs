@@ -109,6 +109,7 @@ impl Atomic {
         {
             return Err(Fault::Misaligned(address));
         }
+        machine.world.memory.watch.act_atomically();
         let old = machine.load(location, size)?;
         machine.store(location, size, self.combine(old, operands))?;
         Ok(old)

@@ -239,18 +239,12 @@ impl Channels {
                 "a formatted store of halves, or of part of an element".into(),
             ));
         }
-        let (mut element, mut position) = (0u128, 0);
-        for (channel, &width) in format.widths().iter().enumerate() {
-            let register = machine.wave.vector(first + channel, 1, lane).require(Sink::Store)?;
-            let bits = format
-                .pack(register as u32, width)
-                .ok_or(Fault::NotModelled("storing packed floats".into()))?;
-            element |= u128::from(bits) << position;
-            position += width;
+        let mut channels = [0; 4];
+        for (index, channel) in channels.iter_mut().enumerate().take(format.widths().len()) {
+            *channel = machine.wave.vector(first + index, 1, lane).require(Sink::Store)? as u32;
         }
-        (0..position.div_ceil(32)).try_for_each(|part| {
-            let dword = Value::known((element >> (32 * part)) as u64);
-            machine.store(element_part(locate, format, part), format.size().min(4), dword)
+        (0..).zip(format.encode(channels).chunks(4)).try_for_each(|(part, bytes)| {
+            machine.store(element_part(locate, format, part), bytes.len(), Value::of_bytes(bytes))
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::machine::Machine;
 use crate::syntax::{Decoded, Place, Site, Statement};
 use crate::value::{Value, set_bits};
 use crate::wave::Wave;
-use crate::{Fault, Generation, Lookup, LookupKind, Sink};
+use crate::{Fault, Generation, Lookup, LookupKind, Sink, World, texture};
 
 /// Each dimension's name, and how many coordinates and gradients it has, in the order of the descriptor's types.
 const DIMENSIONS: [(&str, usize, usize); 8] = [
@@ -226,10 +226,19 @@ impl ImageInstruction {
         Ok((lookup, gradient_count))
     }
 
-    /// Halves are taken for floats, since image formats are not modelled.
+    /// Halves are taken for floats.
     fn transfer(&self, machine: &mut Machine, lane: usize, lookup: Lookup) -> Result<(), Fault> {
-        let (wave, images) = (&mut *machine.wave, &mut machine.world.images);
-        let mut texel = images.read(&lookup);
+        machine.act_for(lane);
+        let (wave, World { images, memory, .. }) = (&mut *machine.wave, &mut *machine.world);
+        let generation = wave.target.generation;
+        if matches!(self.verb, Verb::Update { .. }) {
+            memory.watch.act_atomically();
+        }
+        let mut texel = match self.verb {
+            _ if !images.are_in_memory => images.read(&lookup),
+            Verb::Store => [0; 4],
+            _ => texture::read(memory, generation, &lookup)?,
+        };
         let slots =
             self.channels.iter().enumerate().map(|(index, &channel)| match self.has_half_data {
                 true => (channel, self.data + index / 2, 16 * (index as u32 % 2), 16),
@@ -255,6 +264,9 @@ impl ImageInstruction {
             }
             Verb::Store => {
                 for (channel, register, shift, width) in slots {
+                    if images.are_in_memory && channel >= texture::channels(generation, &lookup) {
+                        continue;
+                    }
                     let bits =
                         wave.vector(register, 1, lane).field(shift, width).require(Sink::Store)?;
                     texel[channel] = if width == 16 { widen_half(bits) } else { bits as u32 };
@@ -272,6 +284,9 @@ impl ImageInstruction {
                     wave.set_vector(self.data, count, lane, old);
                 }
             }
+        }
+        if images.are_in_memory {
+            return texture::write(memory, generation, &lookup, texel);
         }
         images.write(lookup, texel);
         Ok(())
