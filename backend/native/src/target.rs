@@ -65,6 +65,8 @@ pub struct Facts {
     pub vertex_id_registers: [u8; 2],
     /// `v_permlane64` exchanges the halves of a wave.
     pub swaps_halves: bool,
+    /// `ds_bpermute` reaches both halves of a wave.
+    pub gathers_across_halves: bool,
     /// A dot product may have one signed and one unsigned side.
     pub has_mixed_dot: bool,
     /// Once depth is exported, the alpha for coverage goes with it.
@@ -127,6 +129,7 @@ const GFX10_3: Facts = Facts {
     waits_for_attribute_ring: false,
     vertex_id_registers: [5, 8],
     swaps_halves: false,
+    gathers_across_halves: false,
     has_mixed_dot: false,
     alpha_goes_with_depth: false,
     shuffles_dual_sources: false,
@@ -186,6 +189,7 @@ const GFX12: Facts = Facts {
     device_store: 2 << 3,
     waits_for_attribute_ring: false,
     vertex_id_registers: [3, 4],
+    gathers_across_halves: true,
     last_level_field: [15, 5],
     ..GFX11
 };

@@ -126,7 +126,7 @@ impl Builder {
                 self.other_row(value, 0xfedc_ba98_7654_3210 ^ every_nibble)
             }
             Some(32) if target.swaps_halves => self.op(Op::SwapHalves, &[value]),
-            _ if target.lanes() == 32 => self.gather(value, source),
+            _ if target.lanes() == 32 || target.gathers_across_halves => self.gather(value, source),
             // The instruction reaches only its own half, where the lane in between may be inactive.
             _ if target.swaps_halves => {
                 let everywhere =

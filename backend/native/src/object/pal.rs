@@ -134,9 +134,12 @@ pub fn complete(stage: &mut Stage, interface: &Interface, inputs: &Inputs, targe
     if stage.kind == StageKind::Cs {
         rsrc1 = stage.rsrc1;
         let workgroup_ids = if target.ids_in_trap_registers { 7 } else { inputs.system_enabled };
-        rsrc2 |= workgroup_ids << 7
-            | (u32::from(inputs.vgprs.max(1)) - 1) << 11
-            | stage.lds_size.div_ceil(512) << 15;
+        // Ids that share a register are still loaded only if they are asked for.
+        let last_axis = match target.packed_local_ids {
+            true => interface.workgroup_size.iter().rposition(|&size| size > 1).unwrap_or(0) as u32,
+            false => u32::from(inputs.vgprs.max(1)) - 1,
+        };
+        rsrc2 |= workgroup_ids << 7 | last_axis << 11 | stage.lds_size.div_ceil(512) << 15;
         stage.registers.push((COMPUTE_PGM_RSRC3, 0));
     } else {
         const MEMORY_ORDERED: u32 = 1 << 25;

@@ -245,7 +245,7 @@ impl Translator<'_> {
                 let may_go_on =
                     !self.module.features.may_fault && (op == Op::Kill || !self.module.has_loops);
                 self.b.effect(ir::Op::Demote, &[Value::FALSE], may_go_on.into());
-                self.b.leave(Label::ROOT)?;
+                self.b.leave(self.pixel.before_exports.unwrap_or(Label::ROOT))?;
             }
             (Op::ReturnValue, &[value]) => {
                 self.give_variables(frame.result, value)?;

@@ -32,6 +32,8 @@ const OWN_USER_DATA: u32 = 2;
 pub struct PixelFacts {
     /// Kept for every stage.
     pub writes_memory: bool,
+    /// Where a discarded pixel goes on, if its lane must help to export its neighbour.
+    pub before_exports: Option<Label>,
     discards: bool,
     runs_per_sample: bool,
     /// The bits of `DB_SHADER_CONTROL` that execution modes decide.
@@ -79,7 +81,17 @@ impl Translator<'_> {
         self.pixel.runs_per_sample =
             graphics.samples != 1 && (graphics.sample_shading || self.asks_for_samples(entry));
         self.start_variables(entry, Self::pixel_input)?;
-        let returns = self.call(entry.function, &[])?.is_some();
+        let has_two_sources =
+            self.outputs.iter().flat_map(|port| &port.slots).any(|slot| slot.is_second_source);
+        self.pixel.before_exports =
+            (has_two_sources && self.target.shuffles_dual_sources).then(|| self.b.open_block());
+        let mut returns = self.call(entry.function, &[])?.is_some();
+        if let Some(label) = self.pixel.before_exports {
+            if returns {
+                self.b.leave(label)?;
+            }
+            returns = self.b.close()?;
+        }
         let outputs = if returns { self.final_outputs()? } else { Vec::new() };
         let mut registers = self.export_pixel(&outputs, returns)?;
         if returns {
