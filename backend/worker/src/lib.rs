@@ -4,7 +4,7 @@
 //! at a time.
 
 pub mod child;
-mod frame;
+pub mod frame;
 mod host;
 mod parent;
 mod program;

@@ -27,7 +27,7 @@ impl Debian {
     pub const NEWEST_SUITE: &str = "trixie-backports";
 
     /// Returns the unpacked system's root, a folder in `builds` that is named for its packages.
-    pub(super) fn unpack(&self, builds: &Path) -> Result<PathBuf, Error> {
+    pub fn unpack(&self, builds: &Path) -> Result<PathBuf, Error> {
         std::fs::create_dir_all(builds).map_err(unusable(builds))?;
         let builds = builds.canonicalize().map_err(unusable(builds))?;
         let work = tempfile::Builder::new().prefix(".fetch").tempdir_in(&builds);

@@ -1,0 +1,14 @@
+//! The native compiler's code for SPIR-V, in the emulator, against lavapipe and against known answers.
+
+mod arithmetic;
+mod calibration;
+mod case;
+mod control;
+mod corpus;
+mod images;
+mod memory;
+mod pixels;
+mod precision;
+mod producers;
+mod subgroups;
+mod vertices;
