@@ -19,8 +19,8 @@ const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 const DRIVER: &str = "libvulkan_lvp.so";
 
 /// The first scene's limit includes the compile.
-const FIRST_LIMIT: Duration = Duration::from_secs(60);
-const LATER_LIMIT: Duration = Duration::from_secs(5);
+const FIRST_LIMIT: Duration = Duration::from_secs(30);
+const LATER_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Lavapipe {
     libraries: PathBuf,

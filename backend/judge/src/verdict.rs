@@ -5,7 +5,7 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 
-use spirv::{Capability, Op};
+use spirv::Capability;
 use wavesmith_core::pipeline::Pipeline;
 use wavesmith_emulator::{Error, Fault};
 
@@ -15,7 +15,7 @@ use crate::{
 
 const WORLDS: u64 = 20;
 /// Lavapipe must compile the pipeline again after each.
-const MOST_FAILURES: usize = 3;
+const MOST_FAILURES: usize = 2;
 /// A pipeline is done after this many worlds agree, or this many are tried.
 const ENOUGH_AGREEING: usize = 2;
 const MOST_TRIED: usize = 6;
@@ -29,7 +29,7 @@ pub enum Doubt {
     Trivial,
     TooLong,
     Race,
-    /// An undefined value was used, which came from shared or private memory that nothing wrote.
+    /// The shader uses a value that it never wrote.
     Uninitialised,
     /// The results differ after an access out of bounds, with no promise of exact bounds.
     OutOfRange,
@@ -66,24 +66,6 @@ struct Trial<'a> {
     interface: Interface,
     session: Session<'a>,
     tolerance: Tolerance,
-}
-
-/// Makes every derivative a fine one. Vulkan lets a driver choose, and lavapipe has no other kind.
-pub fn pin_derivatives(pipeline: &mut Pipeline) {
-    const HEADER_BYTES: usize = 20;
-    let (plain, fine, last) = (Op::DPdx as u8, Op::DPdxFine as u8, Op::FwidthCoarse as u8);
-    for code in pipeline.shaders.iter_mut().map(|shader| &mut shader.code) {
-        let (mut at, mut has_any) = (HEADER_BYTES, false);
-        while let Some(&[low, high, count_low, count_high]) = code[at..].first_chunk() {
-            if high == 0 && (plain..=last).contains(&low) {
-                (code[at], has_any) = (fine + (low - plain) % 3, true);
-            }
-            at += 4 * usize::from(u16::from_le_bytes([count_low, count_high]));
-        }
-        let capability = [2 << 16 | Op::Capability as u32, Capability::DerivativeControl as u32];
-        let bytes = capability.into_iter().flat_map(u32::to_le_bytes).filter(|_| has_any);
-        code.splice(HEADER_BYTES..HEADER_BYTES, bytes);
-    }
 }
 
 /// Gives a verdict on each compilation of one pipeline.

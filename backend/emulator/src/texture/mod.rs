@@ -36,6 +36,12 @@ pub(crate) fn read(
     }
 }
 
+/// Whether gradients cannot change the result.
+pub(crate) fn has_one_level(generation: Generation, lookup: &Lookup) -> bool {
+    let image = ImageDescriptor::decode(lookup.descriptor, generation);
+    lookup.kind != LookupKind::LevelOfDetail && image.is_none_or(|image| image.levels == 1)
+}
+
 /// How many channels of a store reach memory.
 pub(crate) fn channels(generation: Generation, lookup: &Lookup) -> usize {
     ImageDescriptor::decode(lookup.descriptor, generation).map_or(0, |i| i.format.widths().len())

@@ -10,6 +10,7 @@ use wavesmith_core::pipeline::{DescriptorKind, Number, Pipeline, Shader, ShaderS
 
 use crate::scene::{Kind, Shape};
 use module::Module;
+pub(crate) use module::{instructions, words};
 use usage::{Series, Usage};
 
 /// The bytes that an array with no length gets.

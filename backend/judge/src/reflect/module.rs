@@ -22,14 +22,17 @@ pub fn words(code: &[u8]) -> Vec<u32> {
     code.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
 }
 
+/// Splits the words after the header.
+pub fn instructions(mut body: &[u32]) -> impl Iterator<Item = &[u32]> {
+    std::iter::from_fn(move || body.split_off(..*body.first()? as usize >> 16))
+}
+
 impl<'a> Module<'a> {
     pub fn new(words: &'a [u32], shader: &Shader) -> Self {
         let (types, constants, decorations) = Default::default();
         let mut module = Self { instructions: Vec::new(), types, constants, decorations };
-        let mut rest = &words[5..];
-        while let Some(&first) = rest.first() {
-            let (own, next) = rest.split_at(first as usize >> 16);
-            let (op, operands) = (Op::from_u32(first & 0xffff).unwrap_or(Op::Nop), &own[1..]);
+        for own in instructions(&words[5..]) {
+            let (op, operands) = (Op::from_u32(own[0] & 0xffff).unwrap_or(Op::Nop), &own[1..]);
             let operand = |at: usize| operands.get(at).copied().unwrap_or(0);
             match op {
                 Op::Decorate => drop(module.decorations.insert((own[1], None, own[2]), operand(2))),
@@ -47,7 +50,6 @@ impl<'a> Module<'a> {
                 _ => {}
             }
             module.instructions.push((op, operands));
-            rest = next;
         }
         module
     }

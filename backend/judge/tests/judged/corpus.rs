@@ -9,8 +9,8 @@ use std::path::Path;
 
 use wavesmith_core::WaveSize;
 use wavesmith_core::pipeline::{Pipeline, ShaderStage};
-use wavesmith_fossilize::Archive;
-use wavesmith_judge::{Loaded, Verdict, judge, pin_derivatives};
+use wavesmith_fossilize::{Archive, Tag};
+use wavesmith_judge::{Doubt, Loaded, Verdict, judge, pin_derivatives, pin_undefined_values};
 
 use crate::case::{GPUS, LAVAPIPE, compile, keep};
 
@@ -18,20 +18,12 @@ const ENOUGH: usize = 100;
 /// Lavapipe takes seconds to compile more.
 const QUICK_BYTES: usize = 60_000;
 
-fn pipelines(stage: ShaderStage) -> Vec<(String, Pipeline)> {
+fn archives() -> BTreeMap<String, Archive> {
     let folder = Path::new(&std::env::var_os("WAVESMITH_CORPUS").unwrap()).join("foz");
-    let mut all = Vec::new();
-    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        let (archive, stem) = (Archive::open(&path).unwrap(), path.file_stem().unwrap().display());
-        let described = archive
-            .pipelines()
-            .filter_map(|id| Some((format!("{stem}/{}", id.hash), archive.describe(id).ok()?)));
-        all.extend(described.filter(|(_, pipeline)| {
-            pipeline.shaders.iter().any(|shader| shader.stage == Some(stage))
-        }));
-    }
-    all.sort_by(|a, b| a.0.cmp(&b.0));
-    all
+    let open = |path: &Path| {
+        (path.file_stem().unwrap().display().to_string(), Archive::open(path).unwrap())
+    };
+    std::fs::read_dir(folder).unwrap().map(|entry| open(&entry.unwrap().path())).collect()
 }
 
 /// A refusal is no verdict. Code that cannot be loaded is wrong.
@@ -61,27 +53,55 @@ fn verdicts(
     settled
 }
 
-fn check(stage: ShaderStage) {
-    let only = std::env::var("WAVESMITH_CORPUS_ONLY").ok();
-    let is_sample = only.is_none() && std::env::var_os("WAVESMITH_CORPUS_ALL").is_none();
-    let mut all: Vec<_> = pipelines(stage).into_iter().enumerate().collect();
-    all.retain(|(_, (name, _))| {
-        only.as_ref().is_none_or(|only| only.split(',').any(|part| name.contains(part)))
-    });
-    if is_sample {
-        fastrand::Rng::with_seed(9).shuffle(&mut all);
-        all.sort_by_key(|(_, (_, pipeline))| {
-            pipeline.shaders.iter().map(|s| s.code.len()).sum::<usize>() / QUICK_BYTES
-        });
+/// What differs only until the shader's own undefined values are made zero proves nothing.
+fn settled_verdicts(
+    name: &str,
+    mut pipeline: Pipeline,
+    targets: &[(&str, WaveSize)],
+) -> Vec<(String, Option<Verdict>)> {
+    pin_derivatives(&mut pipeline);
+    let mut all = verdicts(name, &pipeline, targets);
+    if all.iter().any(|entry| matches!(entry.1, Some(Verdict::Differs(_)))) {
+        pin_undefined_values(&mut pipeline);
+        for (label, second) in verdicts(&format!("{name}-defined"), &pipeline, targets) {
+            if let Some((_, first)) = all.iter_mut().find(|entry| entry.0 == label)
+                && let (Some(Verdict::Differs(seen)), Some(Verdict::Agrees { .. })) =
+                    (&first, second)
+            {
+                *first = Some(Verdict::Undecided(Doubt::Uninitialised, seen.clone()));
+            }
+        }
     }
+    all
+}
+
+fn check(kind: Tag) {
+    let (archives, only) = (archives(), std::env::var("WAVESMITH_CORPUS_ONLY").ok());
+    let is_sample = only.is_none() && std::env::var_os("WAVESMITH_CORPUS_ALL").is_none();
+    let mut all = Vec::new();
+    for (stem, archive) in &archives {
+        all.extend(archive.ids(kind).map(|id| (format!("{stem}/{}", id.hash), archive, id)));
+    }
+    fastrand::Rng::with_seed(9).shuffle(&mut all);
 
     let (mut counts, mut coverages, mut faults) =
         (BTreeMap::<_, usize>::new(), Vec::new(), Vec::new());
-    for (index, (name, mut pipeline)) in all {
-        pin_derivatives(&mut pipeline);
+    for (index, (name, archive, id)) in all.into_iter().enumerate() {
+        let is_chosen =
+            only.as_ref().is_none_or(|only| only.split(',').any(|part| name.contains(part)));
+        // Tessellation and geometry cannot be described.
+        let Some(pipeline) = is_chosen.then(|| archive.describe(id).ok()).flatten() else {
+            continue;
+        };
+        let size: usize = pipeline.shaders.iter().map(|shader| shader.code.len()).sum();
+        let can_run =
+            pipeline.shaders.iter().any(|shader| shader.stage != Some(ShaderStage::Fragment));
+        if !can_run || is_sample && size > QUICK_BYTES {
+            continue;
+        }
         let target = |turn: usize| (GPUS[turn % 3], [WaveSize::Wave64, WaveSize::Wave32][turn % 2]);
         let targets: Vec<_> = (index..index + if is_sample { 1 } else { 3 }).map(target).collect();
-        for (label, verdict) in verdicts(&name, &pipeline, &targets) {
+        for (label, verdict) in settled_verdicts(&name, pipeline, &targets) {
             println!("{name} {label}: {verdict:?}");
             let outcome = match verdict {
                 None => "refused".into(),
@@ -101,14 +121,9 @@ fn check(stage: ShaderStage) {
             break;
         }
     }
-    counts
-        .iter()
-        .for_each(|((gpu, outcome), count)| println!("{stage:?} {gpu} {outcome}: {count}"));
+    counts.iter().for_each(|((gpu, outcome), count)| println!("{kind:?} {gpu} {outcome}: {count}"));
     let mean = coverages.iter().sum::<f64>() / coverages.len() as f64;
-    println!(
-        "{stage:?}: where they agree, {:.0}% of the instructions ran on average",
-        100.0 * mean
-    );
+    println!("{kind:?}: where they agree, {:.0}% of the instructions ran on average", 100.0 * mean);
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     assert!(only.is_some() || coverages.len() >= ENOUGH, "only {} agree", coverages.len());
 }
@@ -116,11 +131,11 @@ fn check(stage: ShaderStage) {
 #[test]
 #[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
 fn compute_pipelines_agree_with_lavapipe() {
-    check(ShaderStage::Compute);
+    check(Tag::ComputePipeline);
 }
 
 #[test]
 #[cfg_attr(not(has_corpus), ignore = "needs WAVESMITH_CORPUS")]
 fn graphics_pipelines_agree_with_lavapipe() {
-    check(ShaderStage::Vertex);
+    check(Tag::GraphicsPipeline);
 }

@@ -113,11 +113,12 @@ pub(crate) fn decode(
         has_half_data,
     };
     action(move |machine| {
+        let are_in_memory = machine.world.images.are_in_memory;
         // Gradients read the neighbours' addresses, which their results may overwrite.
         let lookups = machine
             .wave
             .active_lanes()?
-            .map(|lane| Ok((lane, instruction.lookup(machine.wave, lane)?)));
+            .map(|lane| Ok((lane, instruction.lookup(machine.wave, lane, are_in_memory)?)));
         let lookups = lookups.collect::<Result<Vec<_>, Fault>>()?;
         lookups.into_iter().try_for_each(|(lane, lookup)| {
             if is_sparse && !super::is_resident(machine.wave, data + count, lane) {
@@ -171,9 +172,13 @@ impl ImageInstruction {
         self.variants.iter().any(|known| known == variant)
     }
 
-    fn lookup(&self, wave: &Wave, lane: usize) -> Result<Lookup, Fault> {
+    fn lookup(&self, wave: &Wave, lane: usize, are_in_memory: bool) -> Result<Lookup, Fault> {
         let (mut lookup, gradient_count) = self.read_registers(wave, lane)?;
-        if self.sampler.is_some() && lookup.level.is_none() && lookup.gradients.is_empty() {
+        let is_implicit =
+            self.sampler.is_some() && lookup.level.is_none() && lookup.gradients.is_empty();
+        // Real shaders sample in branches that split quads, which is harmless where there is one level.
+        let is_moot = are_in_memory && texture::has_one_level(wave.target.generation, &lookup);
+        if is_implicit && !is_moot {
             let [corner, right, below] =
                 [0, 1, 2].map(|position| self.read_registers(wave, lane & !3 | position));
             let corner = corner?.0.coordinates;
