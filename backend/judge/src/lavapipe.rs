@@ -4,8 +4,6 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Duration;
 
 use wavesmith_core::pipeline::Pipeline;
 use wavesmith_driver::install::Debian;
@@ -17,10 +15,6 @@ use crate::{Results, Scene};
 pub const LIBRARY_VARIABLE: &str = "WAVESMITH_LAVAPIPE";
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 const DRIVER: &str = "libvulkan_lvp.so";
-
-/// The first scene's limit includes the compile.
-const FIRST_LIMIT: Duration = Duration::from_secs(30);
-const LATER_LIMIT: Duration = Duration::from_secs(2);
 
 pub struct Lavapipe {
     libraries: PathBuf,
@@ -59,7 +53,6 @@ pub struct Session<'a> {
 
 struct Process {
     child: Child,
-    answers: Receiver<Results>,
     log: File,
 }
 
@@ -76,7 +69,7 @@ impl Process {
         let Lavapipe { libraries, cache, runner } = lavapipe;
         let log = tempfile::tempfile()?;
         // Mesa was built for a newer system, so it needs that system's dynamic linker.
-        let mut child = Command::new(libraries.join("ld-linux-x86-64.so.2"))
+        let child = Command::new(libraries.join("ld-linux-x86-64.so.2"))
             .arg(runner)
             .env("LD_LIBRARY_PATH", libraries)
             .env(LIBRARY_VARIABLE, libraries.join(DRIVER))
@@ -91,14 +84,7 @@ impl Process {
             .stdout(Stdio::piped())
             .stderr(log.try_clone()?)
             .spawn()?;
-        let mut output = child.stdout.take().expect("it is piped");
-        let (sender, answers) = mpsc::channel();
-        std::thread::spawn(move || {
-            while let Ok(results) = frame::receive(&mut output, &mut Vec::new())
-                && sender.send(results).is_ok()
-            {}
-        });
-        let mut process = Self { child, answers, log };
+        let mut process = Self { child, log };
         process.send(pipeline);
         Ok(process)
     }
@@ -112,25 +98,19 @@ impl Process {
 impl Session<'_> {
     /// After a failure, the next scene starts a new process.
     pub fn run(&mut self, scene: &Scene) -> Result<Results, String> {
-        let (mut process, limit) = match self.process.take() {
-            Some(process) => (process, LATER_LIMIT),
-            None => {
-                let started = Process::start(self.lavapipe, self.pipeline);
-                (started.map_err(|error| format!("cannot start lavapipe: {error}"))?, FIRST_LIMIT)
-            }
-        };
+        let started =
+            self.process.take().map_or_else(|| Process::start(self.lavapipe, self.pipeline), Ok);
+        let mut process = started.map_err(|error| format!("cannot start lavapipe: {error}"))?;
         process.send(scene);
-        match process.answers.recv_timeout(limit) {
-            Ok(results) => {
-                self.process = Some(process);
-                Ok(results)
-            }
-            Err(RecvTimeoutError::Timeout) => Err(format!("lavapipe ran for {limit:?}")),
-            Err(RecvTimeoutError::Disconnected) => {
-                let (status, mut log) = (process.child.wait(), String::new());
-                let _ = process.log.rewind().and_then(|()| process.log.read_to_string(&mut log));
-                Err(format!("lavapipe ended with {status:?}: {}", log.trim()))
-            }
+        if let Ok(results) =
+            frame::receive(process.child.stdout.as_mut().expect("it is piped"), &mut Vec::new())
+        {
+            self.process = Some(process);
+            return Ok(results);
         }
+        let (status, mut log) =
+            (process.child.wait().map_err(|error| error.to_string())?, String::new());
+        let _ = process.log.rewind().and_then(|()| process.log.read_to_string(&mut log));
+        Err(format!("lavapipe ended with {status}: {}", log.trim()))
     }
 }

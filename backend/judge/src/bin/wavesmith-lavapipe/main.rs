@@ -32,9 +32,24 @@ mod run;
 
 use std::io::{Write, stdin, stdout};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
 use wavesmith_core::pipeline::Pipeline;
 use wavesmith_judge::Scene;
 use wavesmith_worker::frame;
+
+/// Seconds of CPU time, which a busy machine does not use up. The first scene's include the compile.
+const FIRST_LIMIT: u64 = 10;
+const LATER_LIMIT: u64 = 1;
+
+/// The kernel ends the process, with no core file, once it has run for between `seconds` and one more.
+fn limit_time(seconds: u64) -> std::io::Result<()> {
+    let used = clock_gettime(ClockId::ProcessCPUTime).tv_sec as u64;
+    for (resource, limit) in [(Resource::Core, 0), (Resource::Cpu, used + 1 + seconds)] {
+        setrlimit(resource, Rlimit { current: Some(limit), ..getrlimit(resource) })?;
+    }
+    Ok(())
+}
 
 fn main() -> std::io::Result<()> {
     let description: Pipeline = frame::receive(stdin(), &mut Vec::new())?;
@@ -43,6 +58,7 @@ fn main() -> std::io::Result<()> {
         let gpu = device::Gpu::open();
         let mut compiled = None;
         while let Ok(scene) = frame::receive::<Scene>(stdin(), &mut Vec::new()) {
+            limit_time(if compiled.is_none() { FIRST_LIMIT } else { LATER_LIMIT })?;
             let compiled =
                 compiled.get_or_insert_with(|| pipeline::compile(&gpu, &description, &scene));
             frame::send(stdout(), &run::run(&gpu, compiled, &scene))?;
