@@ -13,7 +13,9 @@ use crate::{
     Emulated, Interface, Lavapipe, Loaded, Results, Scene, Session, Style, Tolerance, compare,
 };
 
-const WORLDS: u64 = 20;
+/// After the usual count, worlds are made only until there are enough to try.
+const USUAL_WORLDS: u64 = 12;
+const MOST_WORLDS: u64 = 60;
 /// Lavapipe must compile the pipeline again after each.
 const MOST_FAILURES: usize = 2;
 /// A pipeline is done after this many worlds agree, or this many are tried.
@@ -31,7 +33,8 @@ pub enum Doubt {
     Race,
     /// The shader uses a value that it never wrote.
     Uninitialised,
-    /// The results differ after an access out of bounds, with no promise of exact bounds.
+    /// The results differ after an access out of bounds, with no promise of exact bounds. Or an index into
+    /// shared or private memory is wild.
     OutOfRange,
     /// The results differ after arithmetic gave an infinity or a NaN.
     NotFinite,
@@ -85,7 +88,7 @@ pub fn judge(lavapipe: &Lavapipe, pipeline: &Pipeline, compiled: &[Loaded]) -> V
 impl Trial<'_> {
     fn find_worlds(&mut self) -> Result<Vec<World>, Verdict> {
         let (mut worlds, mut failures) = (Vec::new(), Vec::new());
-        for seed in 0..WORLDS {
+        for seed in 0..MOST_WORLDS {
             let scene = Scene::invent(self.pipeline, &self.interface, &Style::guess(seed));
             match self.session.run(&scene) {
                 Ok(expected) => {
@@ -95,7 +98,8 @@ impl Trial<'_> {
                 }
                 Err(failure) => failures.push(failure),
             }
-            if failures.len() == MOST_FAILURES {
+            if failures.len() == MOST_FAILURES || seed >= USUAL_WORLDS && worlds.len() >= MOST_TRIED
+            {
                 break;
             }
         }
@@ -148,8 +152,15 @@ impl Trial<'_> {
         let emulated = loaded.run(&world.scene, false).map_err(|error| {
             let doubt = match error {
                 Error::Fault { fault: Fault::StepLimit(_), .. } => Some(Doubt::TooLong),
+                // An allocation that is a little too small is the compiler's fault. A wild index is not.
+                Error::Fault { fault: Fault::NotAllocated { offset, allocated, .. }, .. } => {
+                    (offset >= allocated as u64 + 512).then_some(Doubt::OutOfRange)
+                }
                 Error::Fault { fault: Fault::Undefined(_), .. } => {
-                    loaded.run(&world.scene, true).is_ok().then_some(Doubt::Uninitialised)
+                    let again = loaded.run(&world.scene, true);
+                    let stays =
+                        matches!(again, Err(Error::Fault { fault: Fault::Undefined(_), .. }));
+                    (!stays).then_some(Doubt::Uninitialised)
                 }
                 _ => None,
             };

@@ -82,7 +82,11 @@ impl Shape {
         let is_lost = |vertex: &&Vertex| {
             vertex.clip_distances.iter().chain(&vertex.position).any(|value| !value.is_finite())
         };
-        if vertices.iter().any(is_lost) || !determinant.is_finite() {
+        // Rounding decides which half of the screen a triangle covers if it all but touches the eye.
+        let volume: f64 = corners.iter().map(|&corner| dot(corner, corner).sqrt()).product();
+        let is_at_eye =
+            corners.iter().any(|corner| corner[2] < 0.0) && determinant.abs() < 1e-6 * volume;
+        if is_at_eye || vertices.iter().any(is_lost) || !determinant.is_finite() {
             frame.is_near_edge.fill(true);
             return None;
         }

@@ -1,6 +1,6 @@
 //! Real pipelines, in made-up worlds.
 //!
-//! By default a seeded order of the smaller pipelines is judged, each on one GPU, until enough agree.
+//! By default pipelines are judged in a seeded order, the small ones first, each on one GPU, until enough agree.
 //! `WAVESMITH_CORPUS_ALL=1` judges every pipeline on every GPU, and `WAVESMITH_CORPUS_ONLY` those whose
 //! `archive/hash` contains one of its comma-separated parts.
 
@@ -86,7 +86,10 @@ fn check(kind: Tag) {
 
     let (mut counts, mut coverages, mut faults) =
         (BTreeMap::<_, usize>::new(), Vec::new(), Vec::new());
-    for (index, (name, archive, id)) in all.into_iter().enumerate() {
+    let rounds = [true, false]
+        .into_iter()
+        .flat_map(|is_first| all.iter().enumerate().map(move |entry| (is_first, entry)));
+    for (takes_quick, (index, &(ref name, archive, id))) in rounds {
         let is_chosen =
             only.as_ref().is_none_or(|only| only.split(',').any(|part| name.contains(part)));
         // Tessellation and geometry cannot be described.
@@ -96,12 +99,12 @@ fn check(kind: Tag) {
         let size: usize = pipeline.shaders.iter().map(|shader| shader.code.len()).sum();
         let can_run =
             pipeline.shaders.iter().any(|shader| shader.stage != Some(ShaderStage::Fragment));
-        if !can_run || is_sample && size > QUICK_BYTES {
+        if !can_run || takes_quick != (size <= QUICK_BYTES) {
             continue;
         }
         let target = |turn: usize| (GPUS[turn % 3], [WaveSize::Wave64, WaveSize::Wave32][turn % 2]);
         let targets: Vec<_> = (index..index + if is_sample { 1 } else { 3 }).map(target).collect();
-        for (label, verdict) in settled_verdicts(&name, pipeline, &targets) {
+        for (label, verdict) in settled_verdicts(name, pipeline, &targets) {
             println!("{name} {label}: {verdict:?}");
             let outcome = match verdict {
                 None => "refused".into(),
