@@ -4,6 +4,7 @@ mod arithmetic;
 mod calibration;
 mod case;
 mod control;
+mod corners;
 mod corpus;
 mod images;
 mod memory;

@@ -62,6 +62,16 @@ impl Builder {
             (Op::Shl64, Some(count)) if a[1] == Value::ZERO => {
                 [self.with(Op::Shl, a[0], count), self.with(Op::LShr, a[0], 32 - count)]
             }
+            (_, Some(count))
+                if let [Some(low), Some(high)] = a.map(|half| self.shader.constant(half)) =>
+            {
+                let bits = u64::from(high) << 32 | u64::from(low);
+                self.wide_constant(match op {
+                    Op::Shl64 => bits << count,
+                    Op::LShr64 => bits >> count,
+                    _ => (bits as i64 >> count) as u64,
+                })
+            }
             _ => {
                 let args = [self.collect(&a), amount];
                 let shifted = self.emit(op, Type::PAIR, &args, 0);
@@ -85,6 +95,13 @@ impl Builder {
                 self.op(Op::Select, &[tied, low, high])
             }
         }
+    }
+
+    /// The position of the lowest bit that is set, or -1.
+    pub fn lowest_bit(&mut self, halves: Wide) -> Value {
+        let [low, high] = halves.map(|half| self.op(Op::TrailingZeros, &[half]));
+        let high = self.with(Op::Or, high, 32);
+        self.op(Op::UMin, &[low, high])
     }
 
     pub fn wide_select(&mut self, condition: Value, a: Wide, b: Wide) -> Wide {

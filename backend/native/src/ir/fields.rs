@@ -129,7 +129,7 @@ macro_rules! records {
 records! {
     Access = Access::new(Space::Global, 4), [
         space size offset policy constant volatile indexed formatted format halves second atomic
-        sparse speculable no_wrap
+        sparse speculable speculated no_wrap
     ];
     Image = Image::new(ImageKind::Load, 0), [
         kind dimension components policy unnormalized half_address half_gradients half_data compare

@@ -89,7 +89,10 @@ impl Builder {
                 let [original] = inner(Op::FNeg).or(inner(Op::FAbs))?;
                 Some(self.emit(op, ty, &[original], imm))
             }
-            (Op::FromSingle, _) if is_relaxed => inner(Op::ToSingle).map(|[original]| original),
+            // A single holds every half, and not every double.
+            (Op::FromSingle, _) if is_relaxed && format == Float::Half => {
+                inner(Op::ToSingle).map(|[original]| original)
+            }
             _ if format != Float::Single => None,
             (Op::FMul, Some(ONE)) => Some(a),
             (Op::FMin | Op::FMax, _) if is_relaxed && args[1] == a => Some(a),

@@ -140,7 +140,7 @@ impl Builder {
             }
             _ => match self.shuffle_through_lds(value, source, target) {
                 Some(read) => read,
-                None => self.shuffle_in_turns(value, source)?,
+                None => self.shuffle_in_turns(value, source, target)?,
             },
         })
     }
@@ -173,15 +173,28 @@ impl Builder {
         Some(self.memory(Op::Load, Type::DWORD, access, from, None))
     }
 
-    /// Serves one source lane at a time.
-    fn shuffle_in_turns(&mut self, value: Value, source: Value) -> Result<Value> {
-        let (result, done) = (self.declare(Value::UNDEF), self.open_block());
-        let again = self.open_loop(&[])?;
-        let turn = self.op(Op::ReadFirstLane, &[source]);
+    /// Serves one source lane at a time. Every lane stays in the loop, since the value may be
+    /// computed or reloaded there.
+    fn shuffle_in_turns(&mut self, value: Value, source: Value, target: &Target) -> Result<Value> {
+        let result = self.declare(Value::UNDEF);
+        let waiting = self.ballot(Value::TRUE, target).map(|half| self.declare(half));
+        let (done, again) = (self.open_block(), self.open_loop(&[result, waiting[0], waiting[1]])?);
+        let mask = waiting.map(|half| self.read(half));
+        let next = self.lowest_bit(mask);
+        let turn = self.op(Op::ReadLane, &[source, next]);
         let (read, is_served) =
             (self.op(Op::ReadLane, &[value, turn]), self.compare(Compare::Eq, source, turn));
-        self.write(result, read);
-        self.leave_if(is_served, done)?;
+        let chosen = self.op(Op::Select, &[is_served, read, self.read(result)]);
+        self.write(result, chosen);
+        let served = self.ballot(is_served, target);
+        let left = [0, 1].map(|half| {
+            let others = self.with(Op::Xor, served[half], u32::MAX);
+            self.op(Op::And, &[mask[half], others])
+        });
+        waiting.into_iter().zip(left).for_each(|(half, value)| self.write(half, value));
+        let any = self.op(Op::Or, &left);
+        let is_done = self.compare(Compare::Eq, any, Value::ZERO);
+        self.leave_if(is_done, done)?;
         self.leave(again)?;
         self.close()?;
         self.close()?;

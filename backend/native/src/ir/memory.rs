@@ -106,6 +106,8 @@ pub struct Access {
     pub volatile: bool,
     /// It cannot fault even where the program would not have run it.
     pub speculable: bool,
+    /// It does run there, so its offset may lie just before the buffer.
+    pub speculated: bool,
     /// Adding `offset` to the rest of the address does not wrap around.
     pub no_wrap: bool,
     pub indexed: bool,
@@ -131,6 +133,7 @@ impl Access {
             constant: false,
             volatile: false,
             speculable: false,
+            speculated: false,
             no_wrap: false,
             indexed: false,
             formatted: false,

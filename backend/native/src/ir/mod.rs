@@ -200,6 +200,12 @@ impl Shader {
         &self.accesses[self[value].imm as usize]
     }
 
+    /// Whether an access is to a buffer, at an offset so large that adding to it may wrap around.
+    pub fn may_wrap(&self, value: Value) -> bool {
+        let offset = Address::from_args(self.args(value)).offset;
+        self.access(value).space == Space::Buffer && self.possible_bits(offset) >= 1 << 31
+    }
+
     pub fn image(&self, value: Value) -> &Image {
         &self.images[self[value].imm as usize]
     }

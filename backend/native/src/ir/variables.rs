@@ -354,6 +354,11 @@ impl Builder {
             match self.shader[value].op {
                 Op::Else => is_first_arm = false,
                 Op::Jump => {}
+                Op::Load if self.shader.may_wrap(value) => {
+                    let access = self.shader[value].imm as usize;
+                    self.shader.accesses[access].speculated = true;
+                    continue;
+                }
                 Op::Demote => {
                     let skips =
                         if is_first_arm { self.op(Op::Not, &[condition]) } else { condition };

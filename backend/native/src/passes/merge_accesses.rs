@@ -150,15 +150,15 @@ fn find_candidates(shader: &Shader) -> Vec<Candidate> {
 }
 
 impl Merger<'_> {
-    /// How many of `near` are on the same side of any wrap-around as the first, where bounds are exact.
+    /// How many of `near` are on the same side of any wrap-around as the first. That matters
+    /// where bounds are exact, and where the program might not have made the first access.
     fn without_wrap(&self, near: &[Candidate]) -> usize {
-        let possible = self.shader.possible_bits(near[0].key.3);
-        if !self.shader.interface.exact_bounds
-            || near[0].key.1 != Space::Buffer
-            || possible < 1 << 31
-        {
+        let first = near[0].value;
+        let matters = self.shader.interface.exact_bounds || self.shader.access(first).speculated;
+        if !matters || !self.shader.may_wrap(first) {
             return near.len();
         }
+        let possible = self.shader.possible_bits(near[0].key.3);
         let block = |offset: i32| offset >> possible.trailing_zeros();
         let last_byte = |candidate: &Candidate| {
             candidate.offset + i32::from(self.shader.access(candidate.value).size) - 1

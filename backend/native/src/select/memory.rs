@@ -111,14 +111,22 @@ impl Selector<'_> {
     }
 
     fn scalar_load(&mut self, value: Value, access: Access, address: Address) -> Operand {
-        let (base, home) = (self.scalar(address.base), self.new_home(value));
+        let (mut base, home) = (self.scalar(address.base), self.new_home(value));
         let mut dynamic = self.scalar(address.offset);
         // The hardware adds without wrapping, and a buffer's offset may have been meant to wrap.
-        let may_wrap = !access.no_wrap
-            && access.space == Space::Buffer
-            && self.shader.possible_bits(address.offset) >= 1 << 31;
+        let may_wrap = !access.no_wrap && self.shader.may_wrap(value);
         let mut offset = access.offset;
-        if may_wrap || offset > MAX_SCALAR_OFFSET {
+        // It also drops the low two bits of each part, and only their sum is known to be aligned.
+        if access.space != Space::Buffer {
+            if self.shader.possible_bits(address.offset) % 4 != 0 {
+                base = self.advanced(base, std::mem::replace(&mut dynamic, Operand::ZERO));
+            }
+            if offset % 4 != 0 {
+                base = self.advanced(base, Operand::constant(offset as u32 % 4));
+                offset &= !3;
+            }
+        }
+        if may_wrap || offset > MAX_SCALAR_OFFSET || offset % 4 != 0 {
             dynamic = self.prepare(dynamic, std::mem::take(&mut offset) as u32, false);
         }
         let dynamic =
@@ -136,6 +144,14 @@ impl Selector<'_> {
             done += 1 << power;
         }
         home
+    }
+
+    /// An address in SGPRs, plus a dword without sign.
+    fn advanced(&mut self, base: Operand, bytes: Operand) -> Operand {
+        let sum = self.new_scalar(2);
+        self.scalar_op(s_add_u32, sum.part(0, 1), &[base.part(0, 1), bytes]);
+        self.scalar_op(s_addc_u32, sum.part(1, 1), &[base.part(1, 1), Operand::ZERO]);
+        sum
     }
 
     /// The lanes' part of an address, and the constant part if it is at most `max`, a mask.

@@ -237,6 +237,11 @@ impl Selector<'_> {
         result
     }
 
+    pub(super) fn forget_lane_reads(&mut self) {
+        let code = &*self.code;
+        self.prepared.retain(|known| code.is_vector(known.result) || !code.is_vector(known.source));
+    }
+
     /// Emits a scalar instruction, which has room for one literal. Preparing keeps SCC.
     pub(super) fn scalar_op(&mut self, opcode: Opcode, def: Operand, uses: &[Operand]) {
         match *uses {

@@ -118,6 +118,8 @@ impl Selector<'_> {
         if self.helpers.may_run && is_done && is_outside && !self.whole_wave.is_on() {
             self.mask_op(s_and_b32, self.exec(), &[self.exec(), self.helpers.live]);
             self.helpers.may_run = false;
+            // What was read from the first lane may have come from a helper.
+            self.forget_lane_reads();
         }
         if self.helpers.demoting.pop_if(|statement| statement.start == position).is_some() {
             self.helpers.may_run = true;

@@ -12,6 +12,8 @@ pub struct Features {
     pub uses_subgroups: bool,
     /// A load may fault in a lane that was not meant to run it.
     pub may_fault: bool,
+    /// It may interpolate an input at a place of its own choice.
+    pub interpolates: bool,
 }
 
 impl Features {
@@ -35,6 +37,7 @@ impl Features {
                 self.may_fault = true
             }
 
+            InterpolationFunction => self.interpolates = true,
             // The stages that these allow are refused when an entry point has them.
             Geometry
             | GeometryPointSize
@@ -56,7 +59,6 @@ impl Features {
             | CullDistance
             | SampleRateShading
             | DerivativeControl
-            | InterpolationFunction
             | DrawParameters
             | DeviceGroup
             | MultiView

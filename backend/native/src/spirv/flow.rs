@@ -242,8 +242,9 @@ impl Translator<'_> {
             (op @ (Op::Kill | Op::TerminateInvocation), _) => {
                 self.note_discard()?;
                 // Drivers have always let `OpKill` demote. The other may where nobody can tell.
-                let may_go_on =
-                    !self.module.features.may_fault && (op == Op::Kill || !self.module.has_loops);
+                let features = self.module.features;
+                let is_noticed = self.module.has_loops || features.uses_subgroups;
+                let may_go_on = !features.may_fault && (op == Op::Kill || !is_noticed);
                 self.b.effect(ir::Op::Demote, &[Value::FALSE], may_go_on.into());
                 self.b.leave(self.pixel.before_exports.unwrap_or(Label::ROOT))?;
             }

@@ -154,7 +154,7 @@ impl Translator<'_> {
                     let found = match (op, bits) {
                         (Glsl::FindILsb, _) => {
                             let wide = t.resized(x, [bits, 64], false);
-                            t.lowest_bit(wide)
+                            t.b.lowest_bit(wide)
                         }
                         (_, 64) => {
                             let sign =
@@ -244,12 +244,6 @@ impl Translator<'_> {
             self.counted_from_top(Op::LeadingZeros, high, 63),
         ];
         if high == Value::ZERO { both[0] } else { self.b.op(Op::SMax, &both) }
-    }
-
-    pub(super) fn lowest_bit(&mut self, halves: [Value; 2]) -> Value {
-        let [low, high] = halves.map(|half| self.b.op(Op::TrailingZeros, &[half]));
-        let high = self.b.with(Op::Or, high, 32);
-        self.b.op(Op::UMin, &[low, high])
     }
 
     /// A fraction and a whole number, or else a mantissa and an exponent.

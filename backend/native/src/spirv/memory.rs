@@ -174,6 +174,7 @@ impl Translator<'_> {
         let ty = pointer.ty;
         match pointer.place {
             Place::Descriptors(binding) => self.load_handles(pointer, binding),
+            place if let Some(value) = self.late_input(place) => self.of_parts(ty, &[value?]),
             Place::Variables(first) => self.build(ty, |t| {
                 let first = first + pointer.offset / 4;
                 t.parts

@@ -70,7 +70,7 @@ struct Translator<'a> {
     flow: &'a mut flow::Flow,
     /// The word that an error belongs to.
     at: usize,
-    /// The current instruction has `NoContraction`.
+    /// The current instruction has `NoContraction`, or a fast math mode that forbids as much.
     is_exact: bool,
     /// The global variables that need a value or a place before the entry point runs: where each is.
     variables: Vec<usize>,

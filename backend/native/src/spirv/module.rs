@@ -5,7 +5,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 
-use spirv::{Decoration, ExecutionModel, Op, StorageClass};
+use spirv::{Decoration, ExecutionModel, FPFastMathMode, Op, StorageClass};
 use wavesmith_core::Error;
 
 use super::capabilities::Features;
@@ -214,9 +214,21 @@ impl Module {
     fn decorate(&mut self, id: Id, member: u32, kind: u32, value: &[u32]) -> Result<()> {
         let Some(kind) = Decoration::from_u32(kind) else { return Ok(()) };
         self.has_invariants |= kind == Decoration::Invariant;
+        // What relaxed floats take for granted.
+        let relaxed = FPFastMathMode::NOT_NAN
+            | FPFastMathMode::NOT_INF
+            | FPFastMathMode::NSZ
+            | FPFastMathMode::ALLOW_CONTRACT
+            | FPFastMathMode::ALLOW_REASSOC;
+        let is_exact = match (kind, value) {
+            (Decoration::FPFastMathMode, &[mode]) => {
+                !FPFastMathMode::from_bits_truncate(mode).contains(relaxed)
+            }
+            _ => kind == Decoration::NoContraction,
+        };
         let next = self.decorations.len() as u32 + 1;
         let facts = self.facts_mut(id)?;
-        facts.flags |= if kind == Decoration::NoContraction { flags::NO_CONTRACTION } else { 0 };
+        facts.flags |= if is_exact { flags::NO_CONTRACTION } else { 0 };
         let previous = std::mem::replace(&mut facts.decorations, next);
         self.decorations.push(Decorated {
             member,

@@ -141,7 +141,7 @@ impl Translator<'_> {
                 self.mask(id).map(|mask| self.count_bits(operation, mask))?
             }
             (GroupNonUniformBallotFindLSB, &[id]) => {
-                self.mask(id).map(|mask| self.lowest_bit(mask))?
+                self.mask(id).map(|mask| self.b.lowest_bit(mask))?
             }
             (GroupNonUniformBallotFindMSB, &[id]) => {
                 self.mask(id).map(|mask| self.highest_bit(mask))?

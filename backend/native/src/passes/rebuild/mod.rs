@@ -289,7 +289,8 @@ impl Rebuilder<'_> {
     }
 
     fn only_discards(&self, arm: Range<usize>) -> bool {
-        matches!(self.old.order[arm], [demote, _] if (self.old[demote].op, self.old[demote].imm) == (Op::Demote, 1))
+        matches!(self.old.order[arm], [demote, _] if (self.old[demote].op, self.old[demote].imm) == (Op::Demote, 1)
+            && self.t.outline.lets_helpers_go_on(demote))
     }
 
     fn instruction(&mut self, value: Value) -> Result<()> {

@@ -41,6 +41,10 @@ pub struct Outline {
     facts: Vec<Facts>,
     /// The values that are used after their loop.
     pub escaping: Vec<Value>,
+    /// The positions of the last loop or subgroup operation, and of the last instruction that reads a
+    /// pixel's neighbours.
+    last_witness: usize,
+    last_derivative: usize,
 }
 
 impl Outline {
@@ -60,7 +64,16 @@ impl Outline {
         self.is_used(phi) && self.facts[phi.index()].varies
     }
 
+    /// Whether lanes that are discarded here may go on as helpers. The discard may be all that ends a
+    /// loop for them, and a subgroup would count them, so they stay for those only to help neighbours.
+    pub fn lets_helpers_go_on(&self, value: Value) -> bool {
+        let position = self.position(value);
+        self.facts[value.index()].in_loop == 0
+            && (self.last_witness < position || self.last_derivative > position)
+    }
+
     pub fn find(&mut self, shader: &Shader) {
+        (self.last_witness, self.last_derivative) = (0, 0);
         refill(&mut self.spans, shader.regions.len(), Span::default());
         refill(&mut self.facts, shader.value_count(), Facts::default());
         self.escaping.clear();
@@ -80,7 +93,11 @@ impl Outline {
                 Op::Loop => {
                     self.spans[region.index()].start = position;
                     loops.push(region.0);
+                    self.last_witness = position;
                 }
+                Op::Image if shader.image(value).needs_helpers() => self.last_derivative = position,
+                Op::WholeQuad => self.last_derivative = position,
+                Op::Ballot | Op::ReadFirstLane | Op::SetInactive => self.last_witness = position,
                 Op::Else => self.spans[region.index()].middle = position,
                 Op::End => {
                     let span = &mut self.spans[region.index()];

@@ -36,6 +36,10 @@ pub struct PixelFacts {
     pub before_exports: Option<Label>,
     discards: bool,
     runs_per_sample: bool,
+    /// The variables of the built-ins that get their value where they are read.
+    late_inputs: Vec<(Place, BuiltIn)>,
+    /// How each barycentric changes along x and y: in perspective, and linear.
+    slopes: Option<[[[Value; 2]; 2]; 2]>,
     /// The bits of `DB_SHADER_CONTROL` that execution modes decide.
     mode_bits: u32,
 }
@@ -72,6 +76,11 @@ impl PixelFacts {
     }
 }
 
+/// A demote changes the one, and the other is refused only if the shader comes to read it.
+fn is_late(built_in: BuiltIn) -> bool {
+    matches!(built_in, BuiltIn::HelperInvocation | BuiltIn::PrimitiveId)
+}
+
 impl Translator<'_> {
     pub(in crate::spirv) fn pixel_stage(&mut self, entry: &EntryPoint) -> Result<Registers> {
         self.describe(entry, StageKind::Ps, self.target.lanes())?;
@@ -81,6 +90,21 @@ impl Translator<'_> {
         self.pixel.runs_per_sample =
             graphics.samples != 1 && (graphics.sample_shading || self.asks_for_samples(entry));
         self.start_variables(entry, Self::pixel_input)?;
+        for port in &self.inputs {
+            if let [Slot { built_in: Some(built_in), .. }] = port.slots[..]
+                && is_late(built_in)
+            {
+                self.pixel.late_inputs.push((port.pointer.place, built_in));
+            }
+        }
+        // Only here is every quad sure to be whole.
+        self.pixel.slopes = self.module.features.interpolates.then(|| {
+            [false, true].map(|is_linear| {
+                self.barycentrics(Slot { is_linear, ..Slot::default() }, AT_CENTER).map(|weight| {
+                    [0, 1].map(|axis| self.difference(weight, Float::Single, axis, false))
+                })
+            })
+        });
         let has_two_sources =
             self.outputs.iter().flat_map(|port| &port.slots).any(|slot| slot.is_second_source);
         self.pixel.before_exports =
@@ -205,8 +229,18 @@ impl Translator<'_> {
             }
             BuiltIn::SampleMask => self.system_value(COVERAGE),
             BuiltIn::Layer => self.ancillary(16, 13),
-            BuiltIn::HelperInvocation => self.is_helper()?,
+            _ if is_late(built_in) => {
+                self.b.unset(if slot.bits == 1 { Type::BOOL } else { Type::DWORD })
+            }
             _ => self.common_built_in(built_in, slot.index)?,
+        })
+    }
+
+    /// The value at this point of the program, if the place is that of a late input.
+    pub(in crate::spirv) fn late_input(&mut self, place: Place) -> Option<Result<Value>> {
+        Some(match self.pixel.late_inputs.iter().find(|late| late.0 == place)?.1 {
+            BuiltIn::HelperInvocation => self.is_helper(),
+            other => self.common_built_in(other, 0),
         })
     }
 
@@ -238,20 +272,17 @@ impl Translator<'_> {
             }
             _ => return Err(mismatch()),
         };
-        let (mut parts, mut known) = (Vec::new(), [None; 2]);
+        let missing = || malformed("the module lacks the capability InterpolationFunction");
+        let (mut parts, slopes) = (Vec::new(), self.pixel.slopes.ok_or_else(missing)?);
         for slot in slots {
-            let weights = *known[usize::from(slot.is_linear)].get_or_insert_with(|| match offset {
-                None => self.barycentrics(slot, AT_CENTROID),
-                Some(offset) => self.barycentrics(slot, AT_CENTER).map(|center| {
-                    (0..).zip(offset).filter(|step| step.1 != Value::ZERO).fold(
-                        center,
-                        |weight, (axis, distance)| {
-                            let slope = self.difference(center, Float::Single, axis, false);
-                            self.math(Float::Single).mad(slope, distance, weight)
-                        },
-                    )
-                }),
-            });
+            let mut weights =
+                self.barycentrics(slot, if offset.is_some() { AT_CENTER } else { AT_CENTROID });
+            for (weight, slopes) in weights.iter_mut().zip(slopes[usize::from(slot.is_linear)]) {
+                let steps = offset.into_iter().flatten().zip(slopes);
+                for (distance, slope) in steps.filter(|step| step.0 != Value::ZERO) {
+                    *weight = self.math(Float::Single).mad(slope, distance, *weight);
+                }
+            }
             parts.push(self.varying(slot, slot.varying().ok_or_else(mismatch)?, weights));
         }
         let (value, first) = (self.of_parts(ty, &parts)?, self.b.variable_count());
