@@ -118,7 +118,7 @@ impl Selector<'_> {
         let mut offset = access.offset;
         // It also drops the low two bits of each part, and only their sum is known to be aligned.
         if access.space != Space::Buffer {
-            if self.shader.possible_bits(address.offset) % 4 != 0 {
+            if !self.shader.possible_bits(address.offset).is_multiple_of(4) {
                 base = self.advanced(base, std::mem::replace(&mut dynamic, Operand::ZERO));
             }
             if offset % 4 != 0 {
