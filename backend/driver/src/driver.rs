@@ -101,7 +101,14 @@ impl Driver {
     pub fn command(&self, gpu: &str, program: &Path) -> Command {
         let linker = self.description.linker.as_deref();
         let mut command = Command::new(linker.unwrap_or(program));
-        command.args(linker.map(|_| program)).envs(self.description.env_for(gpu));
+        let mut env = self.description.env_for(gpu);
+        // Such as the Mesa shim, under `wavesmith run`.
+        if let (Some(ours), Ok(inherited)) =
+            (env.get_mut("LD_PRELOAD"), std::env::var("LD_PRELOAD"))
+        {
+            *ours += &format!(":{inherited}");
+        }
+        command.args(linker.map(|_| program)).envs(env);
         command.envs(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].map(|name| (name, &self.manifest)));
         command
     }
