@@ -9,6 +9,7 @@ mod explain;
 mod export_file;
 mod inputs;
 mod inspect;
+mod lookups;
 mod progress;
 mod run;
 mod serve;

@@ -4,13 +4,14 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wavesmith_client::Client;
+use wavesmith_client::{Client, query_for};
 use wavesmith_core::Error;
 use wavesmith_proto::Address;
 use wavesmith_proto::v1::{
     CompileRequest, CompileResponse, ReplayPipelineRequest, ReplayPipelineResponse,
 };
 
+use super::lookups::Lookups;
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::rpc::{Listener, Server};
@@ -32,16 +33,19 @@ pub struct Args {
 
 pub enum Session {
     InProcess(Private),
-    Remote(Client),
+    Remote(Client, Option<Lookups>),
 }
 
 impl Args {
     /// In this process, the session has `workers` workers, but no more than there are `shaders`.
     pub fn open(self, workers: Option<NonZeroUsize>, shaders: usize) -> anyhow::Result<Session> {
         if let Some(server) = self.server {
-            return Ok(Session::Remote(Client::new(wavesmith_client::Config::for_server(
-                &server,
-            )?)?));
+            let config = wavesmith_client::Config::for_server(&server)?;
+            // A proxy would send a whole batch to one node, and not each shader to the one that has it.
+            let is_direct = matches!(config.address, Address::Unix(_));
+            let client = Client::new(config)?;
+            let lookups = (is_direct && shaders > 1).then(|| Lookups::start(client.clone()));
+            return Ok(Session::Remote(client, lookups));
         }
         let shaders = NonZeroUsize::new(shaders).unwrap_or(NonZeroUsize::MIN);
         let count = |configured| workers.unwrap_or(configured).min(shaders);
@@ -99,7 +103,13 @@ impl Session {
             Self::InProcess(Private { engine, .. }) => {
                 engine.compile(&engine.access.owner(), request).await
             }
-            Self::Remote(client) => client.compile(request).await,
+            Self::Remote(client, Some(lookups)) if !request.bypass_cache => {
+                match lookups.find(query_for(&request)).await? {
+                    Some(hit) => Ok(hit),
+                    None => client.upload(request).await,
+                }
+            }
+            Self::Remote(client, _) => client.compile(request).await,
         }
     }
 
@@ -111,7 +121,7 @@ impl Session {
             Self::InProcess(Private { engine, .. }) => {
                 engine.pipelines.replay(&engine.access.owner(), request).await
             }
-            Self::Remote(client) => client.replay_pipeline(request).await,
+            Self::Remote(client, _) => client.replay_pipeline(request).await,
         }
     }
 
@@ -121,7 +131,7 @@ impl Session {
         work: impl AsyncFnOnce(&Client) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         let private = match self {
-            Self::Remote(client) => return work(client).await,
+            Self::Remote(client, _) => return work(client).await,
             Self::InProcess(private) => private,
         };
         let folder = tempfile::tempdir()?;

@@ -68,18 +68,22 @@ class Client:
         requests = list(requests)
         queries = [self.query_for(request) for request in requests]
 
-        def finish(
-            request: v1.CompileRequest, query: v1.Query, found: Found
-        ) -> v1.CompileResponse | Error:
-            if found is not None and not request.bypass_cache:
-                return found
+        def upload(index: int) -> v1.CompileResponse | Error:
             try:
-                return self._upload(request, query, self._deadline())
+                return self._upload(requests[index], queries[index], self._deadline())
             except Error as error:
                 return error
 
-        with ThreadPoolExecutor(jobs) as pool:
-            return list(pool.map(finish, requests, queries, self.lookup(queries)))
+        results = {
+            index: found
+            for index, found in enumerate(self.lookup(queries))
+            if found is not None and not requests[index].bypass_cache
+        }
+        # Handing a hit to a thread would cost more than its lookup.
+        if misses := [index for index in range(len(requests)) if index not in results]:
+            with ThreadPoolExecutor(jobs) as pool:
+                results.update(zip(misses, pool.map(upload, misses), strict=True))
+        return [results[index] for index in range(len(requests))]
 
     def lookup(self, queries: Sequence[v1.Query]) -> list[Found]:
         """One result for each query, with `None` for a miss. Nothing is compiled."""

@@ -18,6 +18,7 @@ from wavesmith._errors import API_VERSION_HEADER, Error, from_call
 from wavesmith._messages import damaged
 
 _SERVICE = "wavesmith.v1.CompileService"
+_METHODS = ("Compile", "GetCapabilities", "Lookup")
 _MAX_MESSAGE_BYTES = 256 << 20
 _SHORTEST_DELAY, _LONGEST_DELAY = 0.02, 2.0
 
@@ -88,6 +89,9 @@ class Connection:
         if token:
             self._headers.append(("authorization", f"Bearer {token}"))
         self._channel = _open_channel(server, tls, bool(token))
+        self._methods: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
+            method: self._channel.unary_unary(f"/{_SERVICE}/{method}") for method in _METHODS
+        }
 
     def close(self) -> None:
         self._channel.close()
@@ -101,8 +105,7 @@ class Connection:
         shader_digest: bytes = b"",
     ) -> _Result:
         """`read` checks the reply, and a damaged one is asked for again."""
-        send: grpc.UnaryUnaryMultiCallable[bytes, bytes]
-        send = self._channel.unary_unary(f"/{_SERVICE}/{method}")
+        send = self._methods[method]
         routing = [("wavesmith-shader", shader_digest.hex())] if shader_digest else []
         body, headers = message.SerializeToString(), (*self._headers, *routing)
         retries_left, delay = self._retries, _SHORTEST_DELAY
