@@ -1,13 +1,14 @@
 //! Compiles from bitcode, one module at a time, taking turns with the peers.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
-use wavesmith_client::Client;
-use wavesmith_client::v1::{CompileRequest, Origin};
+use wavesmith_client::v1::{Backend, CompileRequest, Origin};
+use wavesmith_client::{Cause, Client};
 use wavesmith_core::elf::Elf;
 use wavesmith_corpus::{Corpus, Module};
-use wavesmith_loadtest::{Server, median, micros};
+use wavesmith_loadtest::{Server, geometric_mean, median, micros};
 
 use crate::peers::{self, MesaWay};
 
@@ -18,6 +19,8 @@ struct Sample<'a> {
     processes: f64,
     mesa: f64,
     ours: f64,
+    /// If the native compiler takes the module.
+    native: Option<f64>,
     is_same_code: bool,
 }
 
@@ -36,6 +39,7 @@ pub async fn run(corpus: &Corpus, rounds: usize) -> anyhow::Result<()> {
                 processes,
                 mesa: f64::MAX,
                 ours: f64::MAX,
+                native: None,
                 is_same_code: false,
             });
         }
@@ -43,9 +47,16 @@ pub async fn run(corpus: &Corpus, rounds: usize) -> anyhow::Result<()> {
     for _ in 0..rounds {
         for sample in &mut samples {
             let (time, object) = mesa.compile(sample.module)?;
-            let reply = client
-                .compile(CompileRequest { bypass_cache: true, ..sample.request.clone() })
-                .await?;
+            let afresh = CompileRequest { bypass_cache: true, ..sample.request.clone() };
+            let reply = client.compile(afresh.clone()).await?;
+            match client.compile(CompileRequest { backend: Backend::Native.into(), ..afresh }).await
+            {
+                Ok(native) => {
+                    sample.native =
+                        Some(sample.native.unwrap_or(f64::MAX).min(native.compile_us as f64))
+                }
+                Err(error) => ensure!(error.cause == Cause::Unsupported, error),
+            }
             sample.mesa = sample.mesa.min(time);
             sample.ours = sample.ours.min(reply.compile_us as f64);
             sample.is_same_code =
@@ -72,23 +83,41 @@ pub async fn run(corpus: &Corpus, rounds: usize) -> anyhow::Result<()> {
     let (ours, mesa, processes) = (mean(|s| s.ours), mean(|s| s.mesa), mean(|s| s.processes));
     let same = samples.iter().filter(|sample| sample.is_same_code).count();
     let inside = median(inside);
-    println!("stock LLVM compiles {} of {} modules", samples.len(), corpus.modules.len());
-    println!("Wavesmith      {ours:6.2} ms a module");
-    println!(
-        "Mesa's way     {mesa:6.2} ms, {:.2} times as long; the same code for {same} modules",
-        mesa / ours
-    );
-    println!("opt and llc    {processes:6.2} ms, {:.2} times as long", processes / ours);
-    for (how, added) in ["a miss", "with a lookup"].into_iter().zip(added.map(median)) {
-        println!(
-            "{how:14} {added:6.0} us more than the median compile of {inside:.0} us: {:.1}%",
-            100.0 * added / inside
-        );
+    let count = samples.len();
+    println!("| {count} modules | Mean time | Over our LLVM back end's |\n|---|---|---|");
+    for (name, time) in [
+        ("Our LLVM back end".to_owned(), ours),
+        (format!("Mesa's way, with the same code for {same}"), mesa),
+        ("An `opt` and an `llc` process".to_owned(), processes),
+    ] {
+        println!("| {name} | {time:.1} ms | {:.2} |", time / ours);
     }
-    samples
-        .iter()
-        .filter(|s| !s.is_same_code)
-        .for_each(|s| println!("other code: {}", s.module.text.display()));
+
+    println!(
+        "\n| A miss over a Unix socket | Adds | To the median compile of {:.1} ms |",
+        inside / 1e3
+    );
+    println!("|---|---|---|");
+    for (how, added) in ["Sent at once", "Looked up first"].into_iter().zip(added.map(median)) {
+        println!("| {how} | {added:.0} µs | {:.1}% |", 100.0 * added / inside);
+    }
+
+    let mut by_gpu = BTreeMap::<_, Vec<_>>::new();
+    for Sample { module, native, ours, .. } in &samples {
+        native.inspect(|&native| {
+            by_gpu.entry(&module.gpu).or_default().push((native, ours / native))
+        });
+    }
+    println!(
+        "\n| The native compiler | Modules | Time | Times as fast as our LLVM back end | At worst |"
+    );
+    println!("|---|---|---|---|---|");
+    for (gpu, pairs) in by_gpu {
+        let (times, gains): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        let (count, least) = (gains.len(), gains.iter().copied().fold(f64::MAX, f64::min));
+        let (time, gain) = (geometric_mean(times), geometric_mean(gains));
+        println!("| {gpu} | {count} | {time:.0} µs | {gain:.0} | {least:.0} |");
+    }
     Ok(())
 }
 

@@ -1,9 +1,8 @@
 //! Memory hits on objects of about 6 kB over a Unix socket, with the client's checks included.
 
-use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 use wavesmith_client::v1::{Origin, Query};
@@ -15,7 +14,7 @@ const OBJECT_SIZE: usize = 6000;
 const BATCH_SIZE: usize = 100;
 const CALLS: usize = 20_000;
 
-pub async fn run(corpus: &Corpus, mesa_command: &[String]) -> anyhow::Result<()> {
+pub async fn run(corpus: &Corpus) -> anyhow::Result<()> {
     let server = Server::start("")?;
     let client = Client::new(server.config())?;
     let requests = corpus
@@ -48,25 +47,14 @@ pub async fn run(corpus: &Corpus, mesa_command: &[String]) -> anyhow::Result<()>
         batches.push(time_hits(&client, &queries).await? / BATCH_SIZE as f64);
     }
     let (check, hit, batched) = (median(checks), median(hits), median(batches));
-    println!("health check   {check:6.1} us");
-    println!(
-        "one hit        {hit:6.1} us on {} bytes, {:.2} times a health check",
-        sizes[0],
-        hit / check
-    );
-    println!(
-        "in a batch     {batched:6.1} us each, on a mean of {} bytes",
-        sizes.iter().sum::<usize>() / BATCH_SIZE
-    );
-    if let [program, arguments @ ..] = mesa_command {
-        let output =
-            String::from_utf8(wavesmith_loadtest::run(Command::new(program).args(arguments))?)?;
-        let mesa: f64 = output.trim().parse().context("the peer must print one number")?;
-        println!(
-            "Mesa's hit     {mesa:6.1} us, {:.1} times one hit and {:.1} times one in a batch",
-            mesa / hit,
-            mesa / batched
-        );
+    let (size, mean_size) = (sizes[0], sizes.iter().sum::<usize>() / BATCH_SIZE);
+    println!("| | Time | Health checks |\n|---|---|---|");
+    for (name, time) in [
+        ("A health check".to_owned(), check),
+        (format!("A memory hit on {size} bytes"), hit),
+        (format!("One of {BATCH_SIZE} in a batch, on a mean of {mean_size} bytes"), batched),
+    ] {
+        println!("| {name} | {time:.1} µs | {:.2} |", time / check);
     }
     Ok(())
 }

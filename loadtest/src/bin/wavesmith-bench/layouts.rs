@@ -40,10 +40,12 @@ pub async fn run(corpus: &Corpus) -> anyhow::Result<()> {
     }
     let (mut misses, mut objects, mut singles) = (0, HashSet::new(), Vec::new());
     let queries: Vec<_> = (0..LAYOUTS).map(|number| query_for(&with_layout(number))).collect();
-    for (number, query) in (0..LAYOUTS).zip(&queries) {
+    for number in 0..LAYOUTS {
         let reply = client.compile(with_layout(number)).await?;
         misses += usize::from(reply.origin() == Origin::Miss);
         objects.insert(reply.code.unwrap_or_default().elf_digest);
+    }
+    for query in &queries {
         let started = Instant::now();
         client.lookup(std::slice::from_ref(query)).await?.remove(0)?.context("a miss")?;
         singles.push(micros(started.elapsed()));
@@ -60,21 +62,22 @@ pub async fn run(corpus: &Corpus) -> anyhow::Result<()> {
     }
 
     let (compile, single, batched) = (median(compiles), median(singles), median(batches));
-    println!(
-        "{} bytes of IR for {} under {LAYOUTS} layouts: compiled {misses} time(s)",
-        text.len(),
-        module.gpu
-    );
-    println!("a compile         {compile:7.0} us");
-    println!("a patch, by call  {single:7.1} us, {:.0} times faster", compile / single);
-    println!("a patch, batched  {batched:7.1} us, {:.0} times faster", compile / batched);
+    ensure!(misses == 1, "{LAYOUTS} layouts took {misses} compiles");
+    println!("| {} kB of IR for {} | Time | Times as fast |", text.len() / 1000, module.gpu);
+    println!("|---|---|---|");
+    for (name, time) in [
+        ("The compile", compile),
+        ("A patched reply in a call of its own", single),
+        ("A patched reply in a batch of 100", batched),
+    ] {
+        println!("| {name} | {time:.0} µs | {:.0} |", compile / time);
+    }
     Ok(())
 }
 
 /// Mesa knows its layout when it builds IR, so give the module a store of each binding's offset.
-fn reading_layout_values(text: &str) -> anyhow::Result<String> {
-    let (body, rest) =
-        text.rsplit_once("  ret void").context("the median module does not return void")?;
+pub fn reading_layout_values(text: &str) -> anyhow::Result<String> {
+    let (body, rest) = text.rsplit_once("  ret void").context("the module does not return void")?;
     let read = |n| {
         format!(
             "  %offset.{n} = call i32 @llvm.amdgcn.reloc.constant(metadata !{{!\"doff_0_{n}_b\"}})\n  \
@@ -84,7 +87,7 @@ fn reading_layout_values(text: &str) -> anyhow::Result<String> {
     Ok(format!("{body}{}  ret void{rest}", (0..BINDINGS).map(read).collect::<String>()))
 }
 
-fn layout(number: u32) -> Layout {
+pub fn layout(number: u32) -> Layout {
     let kind = DescriptorKind::StorageBuffer.into();
     let binding =
         |binding| Binding { binding, kind, offset: 16 * (number + binding), ..Binding::default() };

@@ -1,7 +1,10 @@
-//! Wavesmith's benchmarks. Each times the service beside its peer in one run, and prints ratios.
+//! The parts of `scripts/benchmark` that need our own crates: the benchmarks on a corpus, which
+//! print Markdown, and the tools for its other sections.
 
+mod calls;
 mod cold;
 mod hot;
+mod inputs;
 mod layouts;
 mod memory;
 mod peers;
@@ -9,6 +12,7 @@ mod radv;
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 use wavesmith_corpus::Corpus;
 
@@ -20,7 +24,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     /// The folder that holds llvm-ir.tar.xz, and archives in foz
     #[arg(long, env = "WAVESMITH_CORPUS", value_name = "DIR")]
-    corpus: PathBuf,
+    corpus: Option<PathBuf>,
     /// Use one module in N, for a quick look
     #[arg(long, default_value_t = 1, value_name = "N")]
     every: usize,
@@ -38,27 +42,42 @@ enum Benchmark {
         #[arg(long, default_value_t = 3)]
         rounds: usize,
     },
-    /// Memory hits, beside a health check and Mesa's disk cache
-    Hot {
-        /// A program that prints the microseconds of a hit in Mesa's disk cache, with its arguments
-        #[arg(last = true, value_name = "PEER")]
-        mesa: Vec<String>,
-    },
+    /// Memory hits, beside a health check
+    Hot,
     /// One relocatable shader under a thousand layouts
     Layouts,
     /// Resident memory when idle, and over ten passes with a small cache
     Memory,
+    /// Time the Rust client's calls to $WAVESMITH_SERVER
+    Calls(calls::Args),
+    /// Time a health check on $WAVESMITH_SERVER
+    EmptyCall,
+    /// Time Mesa's way of calling LLVM on each file of IR text
+    MesaWay { files: Vec<PathBuf> },
+    /// Write an archive of SPIR-V modules from loadtest/shaders
+    Pack { archive: PathBuf, modules: Vec<PathBuf> },
+    /// Print IR text that also reads its layout
+    ReadingLayout { file: PathBuf },
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> anyhow::Result<()> {
+fn main() -> anyhow::Result<()> {
     let cli = Cli::parse();
-    let corpus = || Corpus::open(&cli.corpus, cli.every);
+    let folder = || cli.corpus.as_deref().context("this needs --corpus or WAVESMITH_CORPUS");
+    let corpus = || anyhow::Ok(Corpus::open(folder()?, cli.every)?);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     match cli.benchmark {
-        Benchmark::Radv(args) => radv::run(&cli.corpus, cli.every.max(1), args).await,
-        Benchmark::Cold { rounds } => cold::run(&corpus()?, rounds).await,
-        Benchmark::Hot { mesa } => hot::run(&corpus()?, &mesa).await,
-        Benchmark::Layouts => layouts::run(&corpus()?).await,
-        Benchmark::Memory => memory::run(&corpus()?).await,
+        Benchmark::Radv(args) => runtime.block_on(radv::run(folder()?, cli.every.max(1), args)),
+        Benchmark::Cold { rounds } => runtime.block_on(cold::run(&corpus()?, rounds)),
+        Benchmark::Hot => runtime.block_on(hot::run(&corpus()?)),
+        Benchmark::Layouts => runtime.block_on(layouts::run(&corpus()?)),
+        Benchmark::Memory => runtime.block_on(memory::run(&corpus()?)),
+        Benchmark::Calls(args) => calls::run(args),
+        Benchmark::EmptyCall => runtime.block_on(calls::run_empty()),
+        Benchmark::MesaWay { files } => peers::time_mesa_way(files),
+        Benchmark::Pack { archive, modules } => inputs::pack(&archive, &modules),
+        Benchmark::ReadingLayout { file } => {
+            print!("{}", layouts::reading_layout_values(&std::fs::read_to_string(file)?)?);
+            Ok(())
+        }
     }
 }

@@ -13,23 +13,22 @@ pub async fn run(corpus: &Corpus) -> anyhow::Result<()> {
     let megabytes = || server.resident_bytes().map(|bytes| bytes as f64 / 1e6);
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     let workers = client.capabilities().await?.limits.unwrap_or_default().workers;
-    println!("idle with {workers} workers: {:.0} MB", megabytes()?);
-    for pass in 1..=PASSES {
+    println!("| With {workers} workers | Resident |\n|---|---|");
+    println!("| Idle, after the start | {:.0} MB |", megabytes()?);
+    let (mut least, mut most, mut compiled) = (f64::MAX, 0f64, 0);
+    for _ in 0..PASSES {
         let requests = corpus
             .modules
             .iter()
             .map(|module| Ok(wavesmith_loadtest::request(module, std::fs::read(&module.text)?)));
-        let mut compiled = 0;
         for reply in client.compile_batch(requests.collect::<anyhow::Result<_>>()?).await? {
             compiled += usize::from(reply?.origin() == Origin::Miss);
         }
-        println!(
-            "pass {pass:2}: {:.0} MB, {compiled} of {} compiled",
-            megabytes()?,
-            corpus.modules.len()
-        );
+        let now = megabytes()?;
+        (least, most) = (least.min(now), most.max(now));
     }
+    println!("| Over {PASSES} passes, with {compiled} compiles | {least:.0} to {most:.0} MB |");
     tokio::time::sleep(std::time::Duration::from_secs(3)).await;
-    println!("idle again: {:.0} MB", megabytes()?);
+    println!("| Idle again, after three seconds | {:.0} MB |", megabytes()?);
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::Context;
 use wavesmith_corpus::Module;
-use wavesmith_loadtest::{micros, run};
+use wavesmith_loadtest::{median, micros, run};
 
 const MESA_PIPELINE: &str =
     "always-inline,function(sroa<modify-cfg>,loop-mssa(licm),simplifycfg,early-cse<memssa>)";
@@ -27,6 +27,18 @@ pub fn opt_and_llc(module: &Module, scratch: &Path) -> anyhow::Result<Option<f64
     llc.env("LLVM_DISABLE_SYMBOLIZATION", "1").args([&gpu, "-O2", "-filetype=obj"]);
     let compiled = run(llc.arg(optimized).arg("-o").arg(object));
     Ok(compiled.is_ok().then(|| micros(started.elapsed())))
+}
+
+/// Prints the median microseconds for each file.
+pub fn time_mesa_way(files: Vec<PathBuf>) -> anyhow::Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let mut mesa = MesaWay::build(scratch.path())?;
+    for text in files {
+        let module = Module { gpu: crate::calls::GPU.into(), text };
+        let times = (0..9).map(|_| Ok(mesa.compile(&module)?.0));
+        println!("{}", median(times.collect::<anyhow::Result<Vec<_>>>()?));
+    }
+    Ok(())
 }
 
 /// `peers/mesa_way.cpp`, built, and running once for each GPU as a driver would.
