@@ -12,7 +12,7 @@ use rustix::process::{Signal, WaitOptions, waitpid};
 use wavesmith_client::v1::{self, relocation::Target};
 
 use crate::support::{self, Server, eventually, request};
-use crate::{LARGE, TOKEN, guarded_server, large_shader, output_of, repository};
+use crate::{LARGE, TOKEN, guarded_server, in_checkout, large_shader, output_of};
 
 const PATIENT_MS: &str = "60000";
 
@@ -24,8 +24,8 @@ static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     let lock = std::fs::File::create(prefix.join("lock")).unwrap();
     lock.lock().unwrap();
     let mut make = Command::new("make");
-    make.arg("-f").arg(repository("service/tests/drivers/programs.mk")).current_dir(&prefix);
-    make.env("ROOT", repository(""))
+    make.arg("-f").arg(in_checkout("service/tests/drivers/programs.mk")).current_dir(&prefix);
+    make.env("ROOT", in_checkout(""))
         .env("BUILT", std::env::current_exe().unwrap().parent().unwrap());
     output_of(&mut make);
     prefix
@@ -72,7 +72,7 @@ fn the_example_runs_with_the_shared_and_the_static_library() {
 
 #[test]
 fn the_guide_shows_the_example_as_it_is() {
-    let read = |path| std::fs::read_to_string(repository(path)).unwrap();
+    let read = |path| std::fs::read_to_string(in_checkout(path)).unwrap();
     assert!(read("docs/drivers.md").contains(&read("client/c/examples/compile.c")));
 }
 

@@ -9,23 +9,10 @@ mod run;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
-
-use support::Server;
+use support::{Server, in_checkout, output_of};
 
 const LARGE: usize = 16 << 20;
 const TOKEN: &str = "a-token-that-only-these-tests-know";
-
-/// A path under the repository's root.
-fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
-
-/// The output of a program that must succeed.
-fn output_of(command: &mut Command) -> String {
-    String::from_utf8(support::run(command, b"")).unwrap()
-}
 
 /// Both its text and its code object are longer than [`LARGE`].
 fn large_shader() -> String {

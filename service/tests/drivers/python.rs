@@ -7,7 +7,7 @@ use wavesmith_client::shader_digest;
 use wavesmith_client::v1::Options;
 
 use crate::support::Server;
-use crate::{TOKEN, guarded_server, large_shader, output_of, repository};
+use crate::{TOKEN, guarded_server, in_checkout, large_shader, output_of};
 
 /// Every option alone and together, with the digest that Rust gives it.
 fn digests() -> serde_json::Value {
@@ -33,7 +33,7 @@ fn digests() -> serde_json::Value {
 #[test]
 fn the_installed_package_passes_its_tests() {
     let (server, guarded) = (Server::start(), guarded_server());
-    let (package, folder) = (repository("client/python"), server.folder.path());
+    let (package, folder) = (in_checkout("client/python"), server.folder.path());
     let python = || {
         let mut command = Command::new("python3");
         command.current_dir(folder).env("PYTHONDONTWRITEBYTECODE", "1").arg("-m");

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::{TempDir, tempdir};
 
 use crate::support::{self, shader, wavesmith};
-use crate::{output_of, repository};
+use crate::{in_checkout, output_of};
 
 /// With a private service, and every file in `folder`.
 fn run_in(folder: &TempDir) -> Command {
@@ -123,7 +123,7 @@ fn another_user_of_llvm_is_left_alone() {
 #[test]
 fn with_an_unsupported_llvm_the_shim_says_so_once_and_stands_aside() {
     let folder = tempdir().unwrap();
-    let source = repository("service/tests/drivers/other_llvm.c");
+    let source = in_checkout("service/tests/drivers/other_llvm.c");
     output_of(Command::new("cc").arg(source).arg("-lLLVM-22").current_dir(&folder));
     let output = run_in(&folder).arg(Path::new("./a.out")).output().unwrap();
     assert_eq!(output.stdout, b"gfx1030\n");

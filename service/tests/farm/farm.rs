@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use bytes::Bytes;
@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use wavesmith_client::v1::{CompileRequest, CompileResponse};
 use wavesmith_client::{Config, Tls, blocking};
 
-use crate::support::{eventually, request, run, shader, wavesmith};
+use crate::support::{eventually, in_checkout, request, shader, wavesmith};
 
 pub const NODES: [&str; 3] = ["node1", "node2", "node3"];
 
@@ -141,10 +141,6 @@ impl Drop for Farm {
     }
 }
 
-pub fn in_checkout(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
-
 pub fn local_farm() -> Command {
     let mut command = Command::new(in_checkout("deploy/local-farm"));
     command.arg("--wavesmith").arg(wavesmith().get_program());
@@ -161,10 +157,6 @@ pub fn get(address: &str, path: &str) -> Option<String> {
 }
 
 /// The output of a program that must succeed.
-pub fn output(command: &mut Command) -> String {
-    String::from_utf8(run(command, b"")).unwrap()
-}
-
 pub fn small(number: usize) -> CompileRequest {
     request(shader(number), "gfx1030")
 }

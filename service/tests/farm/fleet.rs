@@ -7,8 +7,8 @@ use futures_util::future::try_join_all;
 use rustix::process::{Signal, test_kill_process};
 use wavesmith_client::{Client, Config, blocking};
 
-use crate::farm::{Farm, NODES, elf, in_checkout, local_farm, output, slow, small};
-use crate::support::{Server, eventually, run, shader, wavesmith};
+use crate::farm::{Farm, NODES, elf, local_farm, slow, small};
+use crate::support::{Server, eventually, in_checkout, output_of, run, shader, wavesmith};
 
 #[tokio::test]
 async fn a_thousand_identical_requests_compile_once_in_the_fleet() {
@@ -28,7 +28,7 @@ fn new_nodes_serve_without_compiling(shaders: &std::path::Path, count: usize) {
     let farm = Farm::start(&[]);
     let warm = || {
         let options = ["--json", "--server", farm.address("proxy")];
-        output(wavesmith().arg("warm").arg(shaders).args(options))
+        output_of(wavesmith().arg("warm").arg(shaders).args(options))
     };
     assert_eq!(warm().matches(r#""status":"ok""#).count(), count);
     assert!(farm.compiles(&NODES) > 0.0);
@@ -134,7 +134,7 @@ fn the_k6_scripts_pass_and_sigterm_leaves_no_process() {
         k6.args(["run", "--quiet", "--no-usage-report", "--address", "127.0.0.1:0"]);
         k6.env("K6_AUTO_EXTENSION_RESOLUTION", "false").env("SERVER", farm.address("proxy"));
         k6.envs([("SECONDS", "2"), ("RATE", "10"), ("SHADERS", "20")]);
-        let summary = output(k6.arg(in_checkout("loadtest/k6").join(script)));
+        let summary = output_of(k6.arg(in_checkout("loadtest/k6").join(script)));
         assert!(summary.contains("has the same code"), "{summary}");
     }
     let parts = ["proxy", "store", "node1"].map(|part| farm.pid(part).unwrap());

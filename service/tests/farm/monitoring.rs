@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::farm::{Farm, get, in_checkout, small};
-use crate::support::eventually;
+use crate::farm::{Farm, get, small};
+use crate::support::{eventually, in_checkout};
 
 fn ask(farm: &Farm, path: &str) -> Value {
     let page = get(farm.address("prometheus"), path).unwrap_or_else(|| panic!("refused: {path}"));

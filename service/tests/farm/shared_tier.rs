@@ -8,8 +8,8 @@ use rustix::process::Signal;
 use wavesmith_client::v1::{CompileResponse, Origin};
 use wavesmith_client::{Config, blocking};
 
-use crate::farm::{Farm, elf, output, small};
-use crate::support::{Server, eventually, shader, wavesmith};
+use crate::farm::{Farm, elf, small};
+use crate::support::{Server, eventually, output_of, shader, wavesmith};
 
 const NODE: &str = "node1";
 
@@ -97,7 +97,7 @@ fn a_frozen_store_costs_only_hits() {
 #[test]
 fn an_operator_counts_exports_explains_and_purges_the_store() {
     let (farm, first) = stocked(5);
-    let operate = |arguments: &[&str]| output(&mut farm.operator(NODE, arguments));
+    let operate = |arguments: &[&str]| output_of(&mut farm.operator(NODE, arguments));
     let stats: serde_json::Value =
         serde_json::from_str(&operate(&["cache", "stats", "--shared", "--json"])).unwrap();
     assert_eq!((&stats["tier"], &stats["entries"]), (&"shared".into(), &5.into()));
@@ -105,7 +105,7 @@ fn an_operator_counts_exports_explains_and_purges_the_store() {
     let file = farm.path("export").display().to_string();
     assert_eq!(operate(&["cache", "export", "--shared", &file]), "5 exported\n");
     let offline = Server::start();
-    output(wavesmith().args(["cache", "import", &file, "--server", &offline.unix]));
+    output_of(wavesmith().args(["cache", "import", &file, "--server", &offline.unix]));
     let reply = offline.client().compile(small(4)).unwrap();
     assert_eq!((reply.origin(), elf(&reply)), (Origin::Disk, elf(&first[4])));
 

@@ -1,12 +1,13 @@
 //! The commands, as scripts and people use them.
 
 use std::path::Path;
+use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::inputs::{bitcode, tool};
-use crate::support::{Server, example, shader, wavesmith};
+use crate::support::{Server, example, output_of, shader, wavesmith};
 
 /// A folder to run commands in, with a cache of its own and the examples at hand.
 struct Shell(TempDir);
@@ -115,6 +116,30 @@ fn the_command_links_no_llvm() {
     assert!(!tool("llvm-nm-22", &[], &program).contains("LLVMContextCreate"));
     let worker = std::fs::read(Path::new(env!("CARGO_BIN_EXE_wavesmith-llvm-worker"))).unwrap();
     assert!(tool("llvm-nm-22", &[], &worker).contains("LLVMContextCreate"));
+}
+
+#[test]
+fn only_a_compile_by_llvm_or_of_ir_text_starts_llvm() {
+    let shell = Shell::new();
+    shell.write("a.ll", shader(1));
+    shell.write("b.bc", bitcode(&shader(2)));
+    for (input, cache, starts_llvm) in [
+        ("a.ll", "miss", true),
+        ("a.ll", "disk", false),
+        ("a.ll --backend=native", "miss", true),
+        ("b.bc --backend=native", "miss", false),
+        ("b.bc --backend=fastest", "miss", false),
+        ("examples/tonemap.spv", "miss", false),
+        ("examples/game.foz", "miss", false),
+    ] {
+        let mut strace = Command::new("strace");
+        strace.args(["--follow-forks", "--trace=execve", "--string-limit=4096", "-o", "programs"]);
+        strace.arg(wavesmith().get_program()).args(["compile", "--gpu=navi21", "--json"]);
+        strace.arg("--cache-dir=cache").args(input.split(' ')).current_dir(&shell.0);
+        assert!(output_of(&mut strace).contains(&format!("\"cache\":\"{cache}\"")), "{input}");
+        let programs = String::from_utf8(shell.read("programs")).unwrap();
+        assert_eq!(programs.contains("wavesmith-llvm-worker"), starts_llvm, "{input}: {programs}");
+    }
 }
 
 #[test]

@@ -153,9 +153,17 @@ pub fn shader(number: usize) -> String {
     )
 }
 
-/// A path under `examples/`.
+pub fn in_checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
 pub fn example(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(name)
+    in_checkout("examples").join(name)
+}
+
+/// The text that a program prints, which must succeed.
+pub fn output_of(command: &mut Command) -> String {
+    String::from_utf8(run(command, b"")).unwrap()
 }
 
 /// Runs a program that must succeed, and returns its output.
