@@ -40,7 +40,9 @@ class Shader:
         for mark, module in zip(marks, self.copies("spv"), strict=True):
             old, new = struct.pack("<f", _MARK), struct.pack("<f", mark)
             module.write_bytes(original.read_bytes().replace(old, new))
-            run(BENCH, "pack", module.with_suffix(".foz"), module)
+            # An archive's name is its application's, and each application costs the worker a device.
+            run(BENCH, "pack", self.folder / "game.foz", module)
+            (self.folder / "game.foz").rename(module.with_suffix(".foz"))
 
         play = (WAVESMITH, "driver", "play", self.copies("foz")[0], "--gpu", GPU)
         dump = run(*play, *mesa_with_llvm(), env={"RADV_DEBUG": "llvm,shaders"}).stderr

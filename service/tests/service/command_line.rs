@@ -68,8 +68,9 @@ fn compile_goes_on_after_a_failure_and_reports_in_order() {
     shell.write("in/b\u{1b}.LL", "\n junk");
     shell.write("in/deep/c.bc", bitcode(&shader(2)));
     shell.write("in/notes.txt", "not a shader");
-    let server = Server::start();
-    for service in [String::new(), format!(" --server {}", server.tcp)] {
+    let servers = [Server::start(), Server::start()];
+    let [tcp, unix] = [&servers[0].tcp, &servers[1].unix].map(|it| format!(" --server {it}"));
+    for service in [String::new(), tcp, unix] {
         let line = format!("compile in absent.ll --gpu NAVI31 --json --out-dir out{service}");
         let first = shell.run(&line);
         assert!(
