@@ -40,7 +40,7 @@ class Shader:
         for mark, module in zip(marks, self.copies("spv"), strict=True):
             old, new = struct.pack("<f", _MARK), struct.pack("<f", mark)
             module.write_bytes(original.read_bytes().replace(old, new))
-            # An archive's name is its application's, and each application costs the worker a device.
+            # An archive's name is its application's, and each of those costs a worker a device.
             run(BENCH, "pack", self.folder / "game.foz", module)
             (self.folder / "game.foz").rename(module.with_suffix(".foz"))
 
