@@ -1,10 +1,12 @@
 //! SPIR-V through the service. What the code computes is judged in `backend/judge`.
 
+use std::process::Command;
+
 use wavesmith_client::v1::{self, Backend, CompileRequest, DescriptorKind, Origin, SpirvPipeline};
 use wavesmith_client::{Cause, layout_file, query_for};
 
 use crate::inputs::assert_says;
-use crate::support::{Server, example, request};
+use crate::support::{Server, example, request, run};
 
 fn tonemap() -> Vec<u8> {
     std::fs::read(example("tonemap.spv")).unwrap()
@@ -102,4 +104,34 @@ fn what_cannot_be_compiled_is_refused_by_name() {
     ] {
         assert_says(&server.client().compile(request).unwrap_err(), cause, says);
     }
+}
+
+/// The compiler runs inside the server, where running out of stack would end every request.
+#[test]
+fn nesting_compiles_up_to_its_limit_and_is_refused_past_it() {
+    let nested = |depth: usize| {
+        let opening = (0..depth).map(|n| {
+            format!(
+                "%v{n} = OpAtomicIIncrement %uint %counter %one %zero
+                %c{n} = OpULessThan %bool %v{n} %one
+                OpSelectionMerge %m{n} None OpBranchConditional %c{n} %t{n} %m{n} %t{n} = OpLabel\n"
+            )
+        });
+        let closing = (0..depth).rev().map(|n| format!("OpBranch %m{n} %m{n} = OpLabel\n"));
+        let text = format!(
+            "OpCapability Shader OpMemoryModel Logical GLSL450
+            OpEntryPoint GLCompute %main \"main\" OpExecutionMode %main LocalSize 64 1 1
+            %void = OpTypeVoid %function = OpTypeFunction %void %bool = OpTypeBool
+            %uint = OpTypeInt 32 0 %zero = OpConstant %uint 0 %one = OpConstant %uint 1
+            %pointer = OpTypePointer Workgroup %uint %counter = OpVariable %pointer Workgroup
+            %main = OpFunction %void None %function %entry = OpLabel {} OpReturn OpFunctionEnd",
+            opening.chain(closing).collect::<String>()
+        );
+        let module = run(Command::new("spirv-as").args(["-o", "-", "-"]), text.as_bytes());
+        request(module, "gfx1100")
+    };
+    let server = Server::start();
+    assert_says(&server.client().compile(nested(5000)).unwrap_err(), Cause::TooLarge, "400 levels");
+    let code = server.client().compile(nested(390)).unwrap().code.unwrap();
+    assert!(code.stages[0].instructions > 390);
 }

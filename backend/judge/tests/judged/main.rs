@@ -11,5 +11,6 @@ mod memory;
 mod pixels;
 mod precision;
 mod producers;
+mod reuse;
 mod subgroups;
 mod vertices;
