@@ -257,7 +257,7 @@ impl<'a> Geometry<'a> {
             position: position.map(real),
             point_size: if is_on(16) { real(misc[0]) } else { 1.0 },
             layer: index(18, 0, 11)?,
-            viewport: index(19, 16, 4)?,
+            viewport: index(19, 16, 16)?,
             clip_distances: distances(0),
             cull_distances: distances(8),
             parameters: (0..self.parameters).map(parameter).collect(),

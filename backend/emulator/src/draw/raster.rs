@@ -6,6 +6,8 @@
 use super::Frame;
 use super::geometry::{Primitive, Vertex};
 
+const VIEWPORTS: u32 = 16;
+
 /// How near to a sample, in pixels, an edge may be for hardware to put it on the other side.
 const MARGIN: f64 = 1.0 / 16.0;
 
@@ -86,7 +88,9 @@ impl Shape {
         let volume: f64 = corners.iter().map(|&corner| dot(corner, corner).sqrt()).product();
         let is_at_eye =
             corners.iter().any(|corner| corner[2] < 0.0) && determinant.abs() < 1e-6 * volume;
-        if is_at_eye || vertices.iter().any(is_lost) || !determinant.is_finite() {
+        // Vulkan does not say where a primitive goes if its viewport does not exist.
+        let is_nowhere = first.viewport >= VIEWPORTS;
+        if is_at_eye || is_nowhere || vertices.iter().any(is_lost) || !determinant.is_finite() {
             frame.is_near_edge.fill(true);
             return None;
         }

@@ -460,8 +460,10 @@ impl Selector<'_> {
             };
             flags ^= (signs | selects) << index;
             match self.source(source) {
-                // Whether an inline float is a half or a single here differs between manuals.
-                constant @ Operand::Inline(240..) => self.prepare(constant, 0, false),
+                // Whether a float constant is a half or a single here differs between manuals.
+                constant @ (Operand::Inline(240..) | Operand::Literal(_)) => {
+                    self.prepare(constant, 0, false)
+                }
                 operand => operand,
             }
         });
