@@ -77,7 +77,8 @@ impl Replayer {
     fn measure(&mut self, archive: &Archive) -> Result<Measured, Error> {
         let (pipeline, pipelines, applications) = contents(archive)?;
         self.pipelines += 2 * pipelines;
-        let device = self.device(&applications[0], Features::All, Purpose::Statistics)?;
+        // Other features add code that the program never asked for, such as for smooth lines.
+        let device = self.device(&applications[0], Features::Recorded, Purpose::Statistics)?;
         let mut replay = Replay::new(device, archive);
         let prepared = replay.prepare(pipeline)?;
         // Statistics take time to gather, and their compile warms the CPU's caches for the timed one.

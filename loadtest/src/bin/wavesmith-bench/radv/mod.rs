@@ -114,7 +114,11 @@ impl Sides {
         let alone = archive.extract_with(id, Some(&fixed_state::of(archive, id)?))?;
         let mut pipeline = Archive::from_bytes(alone.clone())?.describe(id)?;
         let mut measure = || {
-            let by_radv = |error: Error| Error::new(error.cause, format!("RADV: {error}"));
+            // Without the object that it blames, so that like refusals are counted together.
+            let by_radv = |error: Error| {
+                let reason = error.message.rsplit(": ").next().unwrap_or_default();
+                Error::new(error.cause, format!("RADV: {reason}"))
+            };
             Job::measure(&mut self.radv, alone.clone()).map_err(by_radv)
         };
         let first = measure()?;
