@@ -8,7 +8,11 @@ use super::Run;
 
 /// Milliseconds.
 const RANGE: std::ops::Range<f64> = 0.01..1000.0;
-const INK: RGBColor = RGBColor(60, 60, 60);
+const GUIDES: [(f64, &str, RGBColor); 3] = [
+    (1.0, "As fast", RGBColor(60, 60, 60)),
+    (4.0, "4 times as fast", RGBColor(213, 94, 0)),
+    (10.0, "10 times as fast", RGBColor(0, 158, 115)),
+];
 
 pub fn draw(run: &Run, driver: &str, path: &Path) -> anyhow::Result<()> {
     let area = SVGBackend::new(path, (720, 440)).into_drawing_area();
@@ -17,6 +21,7 @@ pub fn draw(run: &Run, driver: &str, path: &Path) -> anyhow::Result<()> {
     let mut chart = ChartBuilder::on(&area)
         .caption(title, ("sans-serif", 20))
         .margin(16)
+        .margin_right(40)
         .x_label_area_size(44)
         .y_label_area_size(64)
         .build_cartesian_2d((10.0 * RANGE.start..RANGE.end).log_scale(), RANGE.log_scale())?;
@@ -28,15 +33,19 @@ pub fn draw(run: &Run, driver: &str, path: &Path) -> anyhow::Result<()> {
         .y_label_formatter(&label)
         .label_style(("sans-serif", 14))
         .draw()?;
-    for (times, name) in [(1.0, "as fast"), (4.0, "4 times as fast"), (10.0, "10 times as fast")] {
+    for (times, name, color) in GUIDES {
         let ends = [10.0 * RANGE.start, RANGE.end].map(|x| (x, x / times));
-        chart.draw_series(LineSeries::new(ends, INK.mix(0.5)))?;
-        let style = ("sans-serif", 14).into_font().color(&INK);
-        chart.draw_series([Text::new(name, (280.0, 260.0 / times), style)])?;
+        let sample = move |(x, y)| PathElement::new([(x, y), (x + 20, y)], color);
+        chart.draw_series(LineSeries::new(ends, color))?.label(name).legend(sample);
     }
     let dot = RGBColor(0, 102, 204).mix(0.45).filled();
     chart.draw_series(
         run.samples.iter().map(|s| Circle::new((s.radv / 1e3, s.ours / 1e3), 2, dot)),
     )?;
+    chart
+        .configure_series_labels()
+        .position(SeriesLabelPosition::UpperLeft)
+        .label_font(("sans-serif", 14))
+        .draw()?;
     Ok(area.present()?)
 }
