@@ -86,6 +86,8 @@ fn backends() -> impl TypedValueParser<Value = Backend> {
 impl Args {
     pub fn into_template(self) -> anyhow::Result<Template> {
         let mut layout = self.layout.as_deref().map(layout_file::read).transpose()?;
+        // SPIR-V would take it for no layout, and be built for one that the user did not choose.
+        ensure!(layout != Some(Layout::default()), "the layout file is empty");
         if let Some(given) = self.address32_hi {
             let in_file =
                 *layout.get_or_insert_with(Layout::default).address32_hi.get_or_insert(given);

@@ -286,6 +286,10 @@ fn spirv_is_compiled_specialised_and_inspected() {
     let wrong = shell.run(&format!("{compile} none --entry mian"));
     assert!(!wrong.is_ok && wrong.err.contains("it has \"main\""), "{}", wrong.err);
 
+    shell.write("empty.toml", "");
+    let unplaced = shell.run(&format!("{compile} none --layout empty.toml"));
+    assert!(!unplaced.is_ok && unplaced.err.contains("layout file is empty"), "{}", unplaced.err);
+
     let report = shell.ok("inspect examples/tonemap.spv --gpu navi31").out;
     for expected in ["set 0 binding 2: 1 storage_buffer at offset 80", ": set 0\n", "image_store"] {
         assert!(report.contains(expected), "{report}");
