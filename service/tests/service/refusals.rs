@@ -253,7 +253,7 @@ fn damaged_input_gets_a_clear_error_with_its_place() {
     let mistyped = error(&client, compute("  %x = frobnicate i32 1"), "gfx1030");
     assert_eq!(mistyped.position, Some(Position { line: 2, column: 8 }));
     assert_says(
-        &error(&client, b"\x03\x02\x23\x07junk".to_vec(), "gfx1030"),
+        &error(&client, b"\x89PNG\r\n\x1a\n\0\0".to_vec(), "gfx1030"),
         Invalid,
         "neither LLVM bitcode nor IR text",
     );
