@@ -85,6 +85,19 @@ pub fn judge(lavapipe: &Lavapipe, pipeline: &Pipeline, compiled: &[Loaded]) -> V
     }
 }
 
+/// For an access past the allocated memory, whether it is far past. An allocation that is a little too
+/// small is the compiler's fault. A wild index is not.
+fn is_wild(error: &Error) -> Option<bool> {
+    let Error::Fault { fault: Fault::NotAllocated { offset, allocated, .. }, .. } = error else {
+        return None;
+    };
+    Some(*offset >= *allocated as u64 + 512)
+}
+
+fn overruns(loaded: &Loaded, world: &World) -> Option<bool> {
+    is_wild(&loaded.run(&world.scene, false).err()?)
+}
+
 impl Trial<'_> {
     fn find_worlds(&mut self) -> Result<Vec<World>, Verdict> {
         let (mut worlds, mut failures) = (Vec::new(), Vec::new());
@@ -125,6 +138,13 @@ impl Trial<'_> {
                 Err((Some(doubt), seen)) => {
                     worst = worst.max((doubt, format!("world {}: {seen}", world.seed)))
                 }
+                // An index that is wild in one world may land just past its array in another.
+                Err((None, seen))
+                    if overruns(loaded, world).is_some()
+                        && worlds.iter().any(|other| overruns(loaded, other) == Some(true)) =>
+                {
+                    worst = worst.max((Doubt::OutOfRange, format!("world {}: {seen}", world.seed)))
+                }
                 Err((None, seen)) => {
                     return Verdict::Differs(format!("world {}: {seen}", world.seed));
                 }
@@ -152,10 +172,7 @@ impl Trial<'_> {
         let emulated = loaded.run(&world.scene, false).map_err(|error| {
             let doubt = match error {
                 Error::Fault { fault: Fault::StepLimit(_), .. } => Some(Doubt::TooLong),
-                // An allocation that is a little too small is the compiler's fault. A wild index is not.
-                Error::Fault { fault: Fault::NotAllocated { offset, allocated, .. }, .. } => {
-                    (offset >= allocated as u64 + 512).then_some(Doubt::OutOfRange)
-                }
+                _ if is_wild(&error) == Some(true) => Some(Doubt::OutOfRange),
                 Error::Fault { fault: Fault::Undefined(_), .. } => {
                     let again = loaded.run(&world.scene, true);
                     let stays =
