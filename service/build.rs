@@ -24,7 +24,8 @@ fn main() {
 
 /// Each library is an ordinary dependency, so it shares every compiled crate with the service. It
 /// does not exist yet, and never does under `cargo check`, so it is read as late as can be: by an
-/// assembly file that the C compiler assembles while it links.
+/// assembly file that the C compiler assembles while it links. Marked writable, it lies after the
+/// code, where a server's huge pages do not load it.
 fn embed_libraries() {
     let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let profile = out.ancestors().nth(3).expect("OUT_DIR is PROFILE/build/PACKAGE/out");
@@ -34,7 +35,7 @@ fn embed_libraries() {
         let file = file.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
         let symbol = format!("EMBEDDED_{}", name.to_ascii_uppercase());
         assembly += &format!(
-            ".section .rodata\n1: .incbin \"{file}\"\n2:\n\
+            ".section .embedded, \"aw\"\n1: .incbin \"{file}\"\n2:\n\
              .section .data.rel.ro, \"aw\"\n.balign 8\n.globl {symbol}\n{symbol}: .dc.a 1b, 2b - 1b\n"
         );
     }

@@ -265,7 +265,7 @@ impl Layout {
             ["pushconst", "size"] => Ok(push_constants?.size),
             _ if name == ADDRESS32_HI => self.address32_hi.ok_or_else(|| {
                 "nothing gives the high half of its 32-bit addresses: set address32_hi in the \
-                 request, or \"amdgpu-32bit-address-high-bits\" in the IR"
+                 layout (--address32-hi), or \"amdgpu-32bit-address-high-bits\" in the IR"
                     .to_owned()
             }),
             _ => Err(unknown()),

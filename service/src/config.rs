@@ -3,12 +3,17 @@
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer};
 use wavesmith_proto::Address;
+
+/// Finding it reads several files.
+static CORES: LazyLock<NonZeroUsize> =
+    LazyLock::new(|| std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN));
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -142,7 +147,7 @@ impl Default for Cache {
 impl Default for Workers {
     fn default() -> Self {
         Self {
-            count: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
+            count: *CORES,
             time_limit: Duration::from_secs(60),
             memory_limit: ByteSize::gib(2),
             niceness: 10,
@@ -165,19 +170,55 @@ impl Default for Limits {
 }
 
 impl Config {
-    pub fn read(path: Option<&Path>) -> anyhow::Result<Self> {
-        let Some(path) = path else { return Ok(Self::default()) };
-        let parse = || {
+    /// The cache's folder is `cache_dir`, or else the environment's, or else the file's.
+    pub fn read(path: Option<&Path>, cache_dir: Option<PathBuf>) -> anyhow::Result<Self> {
+        let parse = |path| {
             let config: Self = toml::from_str(&wavesmith_client::read_text(path)?)?;
-            ensure!((0.0..=1.0).contains(&config.audit_share), "audit_share must be from 0 to 1");
-            ensure!(
-                config.limits.source_size <= ByteSize::mib(128),
-                "source_size is at most 128 MiB"
-            );
-            ensure!(!config.limits.idle_time.is_zero(), "idle_time must be above 0");
-            Ok(config)
+            config.check().map(|()| config)
         };
-        parse().with_context(|| path.display().to_string())
+        let read = |path| parse(path).with_context(|| path.display().to_string());
+        let mut config = path.map_or_else(|| Ok(Self::default()), read)?;
+        config.cache.dir = cache_dir.or(folder_in("WAVESMITH_CACHE_DIR")).or(config.cache.dir);
+        Ok(config)
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        let Self { cache, workers, limits, .. } = self;
+        ensure!((0.0..=1.0).contains(&self.audit_share), "audit_share must be from 0 to 1");
+        ensure!(limits.source_size <= ByteSize::mib(128), "source_size is at most 128 MiB");
+        ensure!(workers.niceness <= 19, "niceness is at most 19");
+        for (name, is_zero) in [
+            ("idle_time", limits.idle_time.is_zero()),
+            ("time_limit", workers.time_limit.is_zero()),
+            ("memory_limit", workers.memory_limit.as_u64() == 0),
+            ("connections", limits.connections == 0),
+            ("batch_size", limits.batch_size == 0),
+        ] {
+            ensure!(!is_zero, "{name} must be above 0");
+        }
+        // Whoever writes such a number means megabytes or gigabytes.
+        for (name, size) in [
+            ("memory_size", cache.memory_size.as_u64()),
+            ("disk_size", cache.disk_size.as_u64()),
+            ("memory_limit", workers.memory_limit.as_u64()),
+        ] {
+            ensure!(
+                !(1..=16384).contains(&size),
+                "{name} is only {size} bytes; give it a unit, as in \"{size} MiB\""
+            );
+        }
+        let is_abridged = |folder: &PathBuf| folder.starts_with("~");
+        ensure!(
+            !cache.dir.iter().chain(&self.drivers.dir).any(is_abridged),
+            "only a shell knows `~`; write the folder's path in full"
+        );
+        Ok(())
+    }
+}
+
+impl Workers {
+    pub fn limits(&self) -> wavesmith_worker::Limits {
+        wavesmith_worker::Limits { time: self.time_limit, memory: self.memory_limit.as_u64() }
     }
 }
 
@@ -191,14 +232,17 @@ impl Cache {
 impl Drivers {
     /// The given folder, or else the environment's, or else the user's.
     pub fn folder(&self) -> Option<PathBuf> {
-        let from_env = std::env::var_os("WAVESMITH_DRIVERS_DIR").filter(|dir| !dir.is_empty());
         let users = || Some(user_folder("XDG_DATA_HOME", ".local/share")?.join("drivers"));
-        self.dir.clone().or(from_env.map(PathBuf::from)).or_else(users)
+        self.dir.clone().or(folder_in("WAVESMITH_DRIVERS_DIR")).or_else(users)
     }
 }
 
+fn folder_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
 fn user_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
-    let from_xdg = std::env::var_os(variable).map(PathBuf::from).filter(|p| p.is_absolute());
+    let from_xdg = folder_in(variable).filter(|folder| folder.is_absolute());
     Some(from_xdg.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("wavesmith"))
 }
 

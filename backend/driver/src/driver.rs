@@ -51,8 +51,12 @@ pub(crate) fn unusable<E: std::fmt::Display>(path: &Path) -> impl Fn(E) -> Error
 
 impl Description {
     pub fn read(path: &Path) -> Result<Self, Error> {
-        toml::from_str(&std::fs::read_to_string(path).map_err(unusable(path))?)
-            .map_err(unusable(path))
+        let text = std::fs::read_to_string(path).map_err(unusable(path))?;
+        let description: Self = toml::from_str(&text).map_err(unusable(path))?;
+        if description.library.as_os_str().is_empty() {
+            return Err(unusable(path)("it names no `library`"));
+        }
+        Ok(description)
     }
 
     /// This driver's name for a GPU. The result comes from the description, never from the request.

@@ -2,7 +2,7 @@
 //! layers are on, and says what the driver had to compile.
 
 use std::collections::HashMap;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -44,14 +44,15 @@ pub fn main(script: &str) -> ExitCode {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {
-            eprintln!("wavesmith: {}", error.message.escape_debug());
+            let _ = writeln!(std::io::stderr(), "wavesmith: {}", error.message.escape_debug());
             ExitCode::FAILURE
         }
     }
 }
 
 fn play(script: &Script) -> Result<bool, Error> {
-    let (archive, entry) = (Archive::open(&script.archive)?, Entry::of_loader()?);
+    let archive = Archive::open(&script.archive).map_err(unusable(&script.archive))?;
+    let entry = Entry::of_loader()?;
     let mut groups: Vec<(Option<Hash>, Vec<Id>)> = Vec::new();
     for pipeline in archive.pipelines().step_by(script.every.get()) {
         let maker = archive.applications_of(pipeline).first().copied();
@@ -67,8 +68,11 @@ fn play(script: &Script) -> Result<bool, Error> {
         let results = script.run(&entry, &archive, &application, &pipelines)?;
         for (pipeline, result) in pipelines.iter().zip(results) {
             is_all_well &= result.is_ok();
-            writeln!(std::io::stdout(), "{}", script.line(*pipeline, result))
-                .map_err(Error::internal)?;
+            match writeln!(std::io::stdout(), "{}", script.line(*pipeline, result)) {
+                // The reader has seen enough.
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(false),
+                written => written.map_err(Error::internal)?,
+            }
         }
     }
     Ok(is_all_well)

@@ -27,6 +27,7 @@ use std::time::Instant;
 
 use budget::Budget;
 use compile::{Context, Dumps, Session};
+pub use spirv::specialization::{ConstantType, specialization_types};
 pub use stage_cache::StageCache;
 use wavesmith_core::pipeline::Pipeline;
 use wavesmith_core::{CodeObject, Compiler, Error, Job, Options, Outcome, Report};

@@ -6,9 +6,11 @@ use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{Endianness, ReadCache, elf};
+use wavesmith_core::Error;
 
 /// Holds the file open. After an upgrade on disk, a running service goes on starting the build
 /// that its cache keys name.
@@ -19,7 +21,24 @@ pub struct Program {
     build_id: Vec<u8>,
 }
 
+impl PartialEq for Program {
+    fn eq(&self, other: &Self) -> bool {
+        self.build_id == other.build_id
+    }
+}
+
 impl Program {
+    /// Opens the worker called `name` in the folder of the running program.
+    pub fn beside_this_one(name: &str) -> Result<Arc<Self>, Error> {
+        let path = std::env::current_exe().map_err(Error::internal)?.with_file_name(name);
+        Self::open(&path).map(Arc::new).map_err(|error| {
+            Error::internal(format!(
+                "cannot use {}, which must be installed beside wavesmith: {error}",
+                path.display()
+            ))
+        })
+    }
+
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let build_id = build_id(&file)?;

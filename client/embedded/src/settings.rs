@@ -19,6 +19,8 @@ pub fn variable(name: &str) -> Option<String> {
 /// reads `WAVESMITH_TIMEOUT_MS`.
 pub fn config_for(server: Option<&str>) -> Result<Config, Error> {
     let mut config = server.map_or_else(Config::from_env, Config::for_server)?;
+    // The library has a rustls of its own, whatever its host uses.
+    wavesmith_client::install_cryptography();
     config.retries = RETRIES;
     config.timeout = match variable("WAVESMITH_TIMEOUT_MS") {
         None => DEFAULT_TIMEOUT,

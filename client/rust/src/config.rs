@@ -108,8 +108,10 @@ impl Config {
 impl Tls {
     fn load(&self) -> Result<ClientTlsConfig, Error> {
         let read = |path: &Path| {
-            crate::read_text(path)
-                .map_err(|error| Error::invalid(format!("{}: {error}", path.display())))
+            let unusable = |problem| Error::invalid(format!("{}: {problem}", path.display()));
+            let text = crate::read_text(path).map_err(|error| unusable(error.to_string()))?;
+            let is_pem = text.contains("-----BEGIN ");
+            is_pem.then_some(text).ok_or_else(|| unusable("it holds no PEM data".to_owned()))
         };
         let config = match &self.authority {
             Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(path)?)),

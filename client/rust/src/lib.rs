@@ -16,6 +16,7 @@
 pub mod blocking;
 mod client;
 mod config;
+mod cryptography;
 pub mod layout_file;
 mod pipelines;
 mod retry;
@@ -23,6 +24,7 @@ mod text_file;
 
 pub use client::{Client, Found, query_for};
 pub use config::{Config, Tls, Token};
+pub use cryptography::install_cryptography;
 pub use text_file::read_text;
 pub use wavesmith_core::{Cause, Error, Position};
 pub use wavesmith_proto::{Address, shader_digest, v1};

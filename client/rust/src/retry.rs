@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 use tonic::{Code, Status};
 use wavesmith_core::{Cause, Error};
-use wavesmith_proto::{API_VERSION, API_VERSION_HEADER, error_from_status, retry_delay};
+use wavesmith_proto::{API_VERSION, API_VERSION_HEADER, Address, error_from_status, retry_delay};
 
 use crate::Config;
 use crate::config::describe;
@@ -73,7 +73,7 @@ pub fn explain(status: &Status, config: &Config) -> Error {
                     status.metadata().get(API_VERSION_HEADER).and_then(|v| v.to_str().ok());
                 Error::unsupported(format!(
                     "this client speaks Wavesmith API {API_VERSION}, and {address} speaks {}",
-                    stated.unwrap_or("none")
+                    stated.unwrap_or("none; is that the service's gRPC port?")
                 ))
             }
             Code::Unauthenticated | Code::PermissionDenied => {
@@ -81,7 +81,29 @@ pub fn explain(status: &Status, config: &Config) -> Error {
             }
             Code::OutOfRange => Error::too_large(format!("{address}: {reason}")),
             Code::DeadlineExceeded => Error::timeout(format!("{address}: {reason}")),
-            _ => Error::unavailable(format!("{address}: {reason}")),
+            _ => {
+                let advice = advice(&reason, config).map(|advice| format!("; {advice}"));
+                Error::unavailable(format!("{address}: {reason}{}", advice.unwrap_or_default()))
+            }
         }
+    })
+}
+
+/// The likely cure for a connection that failed. Its error comes through as text alone.
+fn advice(reason: &str, config: &Config) -> Option<&'static str> {
+    let says = |words: &[&str]| words.iter().any(|word| reason.contains(word));
+    let is_dropped = says(&["broken pipe", "connection closed", "Connection reset", "frame with"]);
+    Some(if says(&["Connection refused", "No such file"]) {
+        "is `wavesmith serve` running there?"
+    } else if says(&["InvalidContentType"]) {
+        "the server speaks no TLS, so drop https:// and the WAVESMITH_TLS_ variables"
+    } else if says(&["UnknownIssuer"]) {
+        "name the certificate's authority in WAVESMITH_TLS_CA"
+    } else if config.tls.is_some() && (is_dropped || says(&["CertificateRequired", "UnknownCA"])) {
+        "if the server wants a certificate, name it in WAVESMITH_TLS_CERT and WAVESMITH_TLS_KEY"
+    } else if is_dropped && matches!(config.address, Address::Tcp { .. }) {
+        "if the server uses TLS, put https:// before its address"
+    } else {
+        return None;
     })
 }

@@ -29,8 +29,17 @@ impl Caller {
     }
 
     pub fn require(&self, right: Right) -> Result<(), Error> {
-        let lacking = || format!("this client lacks the right `{right:?}`").to_ascii_lowercase();
-        if self.may(right) { Ok(()) } else { Err(Error::denied(lacking())) }
+        if self.may(right) {
+            return Ok(());
+        }
+        let advice = match right {
+            Right::Administer => {
+                "; grant it under [[clients]], or use the cache's folder with no server"
+            }
+            _ => "",
+        };
+        let right = format!("{right:?}").to_ascii_lowercase();
+        Err(Error::denied(format!("this client lacks the right `{right}`{advice}")))
     }
 }
 

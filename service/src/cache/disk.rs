@@ -50,7 +50,15 @@ impl Disk {
     }
 
     pub fn get(&self, key: &Key) -> Stored {
-        self.read(key, true)
+        self.read(key, true).unwrap_or_else(|_| {
+            count_fault(Origin::Disk, "read");
+            Stored::Missing
+        })
+    }
+
+    /// Unlike [`Disk::get`], tells of a failure, and does not count as a use.
+    pub fn inspect(&self, key: &Key) -> io::Result<Stored> {
+        self.read(key, false)
     }
 
     /// True only if the kernel can tell without touching the disk, as after a recent miss.
@@ -61,11 +69,17 @@ impl Disk {
     }
 
     /// Every entry, without counting that as a use of it.
-    pub fn scan(&self) -> impl Iterator<Item = (Key, Stored)> {
-        let files = (0..FOLDERS).flat_map(|folder| self.list(folder));
-        let keys =
-            files.filter_map(|file| Key::from_hex(file.path.file_name()?.as_encoded_bytes()).ok());
-        keys.map(|key| (key, self.read(&key, false)))
+    pub fn scan(&self) -> impl Iterator<Item = io::Result<(Key, Stored)>> {
+        let folders = (0..FOLDERS).map(|folder| self.list(folder));
+        let files = folders.flat_map(|listed| match listed {
+            Ok(files) => files.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        });
+        let read = |file: Listed| {
+            let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
+            Key::from_hex(name).ok().map(|key| Ok((key, self.inspect(&key)?))).transpose()
+        };
+        files.filter_map(move |file| file.and_then(read).transpose())
     }
 
     /// Returns whether it was there.
@@ -73,7 +87,7 @@ impl Disk {
         let path = self.path(key);
         let Ok(about) = path.metadata() else { return Ok(false) };
         let mut ledger = self.ledger()?;
-        if remove_if_there(&path)? {
+        if if_there(fs::remove_file(&path))?.is_some() {
             let count = &mut ledger.counts[usize::from(key.as_bytes()[0])];
             *count = count.saturating_sub(blocks(about.len()));
             ledger.save()?;
@@ -81,32 +95,28 @@ impl Disk {
         Ok(true)
     }
 
-    fn read(&self, key: &Key, is_use: bool) -> Stored {
-        let stored = match read_file(&self.path(key), is_use) {
-            Ok(bytes) => Stored::check(Origin::Disk, key, bytes.into()),
-            Err(error) => {
-                if error.kind() != ErrorKind::NotFound {
-                    count_fault(Origin::Disk, "read");
-                }
-                Stored::Missing
-            }
+    fn read(&self, key: &Key, is_use: bool) -> io::Result<Stored> {
+        let Some(bytes) = if_there(read_file(&self.path(key), is_use))? else {
+            return Ok(Stored::Missing);
         };
+        let stored = Stored::check(Origin::Disk, key, bytes.into());
         if matches!(stored, Stored::Damaged) {
             let _ = self.remove(key);
         }
-        stored
+        Ok(stored)
     }
 
     fn ledger(&self) -> io::Result<Ledger> {
-        let measure = |folder| self.list(folder).iter().map(|file| file.size).sum();
+        let measure = |folder| self.list(folder).iter().flatten().map(|file| file.size).sum();
         Ledger::lock(&self.root.join("ledger"), measure)
     }
 
-    pub fn put(&self, key: &Key, entry: &Entry) {
+    /// Returns whether it was stored.
+    pub fn put(&self, key: &Key, entry: &Entry) -> bool {
         let result = self.write(key, &entry.seal(key));
         let was_failing = self.is_failing.swap(result.is_err(), Ordering::Relaxed);
         let folder = self.root.display();
-        match result {
+        match &result {
             Ok(()) if was_failing => info!(%folder, "the disk cache takes writes again"),
             Ok(()) => {}
             Err(error) => {
@@ -116,6 +126,7 @@ impl Disk {
                 }
             }
         }
+        result.is_ok()
     }
 
     fn folder(&self, index: usize) -> PathBuf {
@@ -164,7 +175,7 @@ impl Disk {
         for _ in 0..FOLDERS {
             *next_folder = (*next_folder + 1) % FOLDERS;
             if ledger.counts[*next_folder] > 0 {
-                let files = self.list(*next_folder);
+                let files = self.list(*next_folder).unwrap_or_default();
                 ledger.counts[*next_folder] = files.iter().map(|file| file.size).sum();
                 sample.extend(files);
             }
@@ -177,21 +188,22 @@ impl Disk {
         }
         sample.sort_unstable_by_key(|file| file.used);
         for file in &sample[..sample.len().div_ceil(10)] {
-            remove_if_there(&file.path)?;
+            if_there(fs::remove_file(&file.path))?;
             ledger.counts[file.folder] -= file.size;
             counter!(CACHE_EVICTIONS, "tier" => "disk").increment(1);
         }
         Ok(())
     }
 
-    fn list(&self, folder: usize) -> Vec<Listed> {
+    fn list(&self, folder: usize) -> io::Result<Vec<Listed>> {
         let describe = |file: io::Result<fs::DirEntry>| {
             let file = file.ok()?;
             let about = file.metadata().ok().filter(fs::Metadata::is_file)?;
             let size = blocks(about.len());
             Some(Listed { path: file.path(), folder, size, used: about.modified().ok()? })
         };
-        fs::read_dir(self.folder(folder)).into_iter().flatten().filter_map(describe).collect()
+        let files = if_there(fs::read_dir(self.folder(folder)))?;
+        Ok(files.into_iter().flatten().filter_map(describe).collect())
     }
 }
 
@@ -208,10 +220,10 @@ fn read_file(path: &Path, is_use: bool) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn remove_if_there(path: &Path) -> io::Result<bool> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-        result => result.map(|()| true),
+fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
     }
 }
 
@@ -229,11 +241,13 @@ mod tests {
     const SIZE: u64 = 50 * BLOCK_SIZE;
 
     fn bytes_held(disk: &Disk) -> u64 {
-        (0..FOLDERS).flat_map(|folder| disk.list(folder)).map(|file| file.size).sum()
+        (0..FOLDERS).flat_map(|folder| disk.list(folder).unwrap()).map(|file| file.size).sum()
     }
 
     fn fill(disk: &Disk, numbers: std::ops::Range<u32>) {
-        numbers.map(|number| sample(number, 3000)).for_each(|(key, entry)| disk.put(&key, &entry));
+        assert!(
+            numbers.map(|number| sample(number, 3000)).all(|(key, entry)| disk.put(&key, &entry))
+        );
     }
 
     #[test]

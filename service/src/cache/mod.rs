@@ -7,12 +7,13 @@ mod memory;
 mod shared;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use futures_util::future::join_all;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use metrics::counter;
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::task::TaskTracker;
 use tracing::{Instrument, warn};
 use wavesmith_core::Error;
@@ -25,6 +26,9 @@ use crate::telemetry::{CACHE_FAULTS, CACHE_READS};
 use disk::Disk;
 use memory::Memory;
 use shared::Shared;
+
+/// With more writes than this under way, a read from the shared store waits for its own.
+const WRITES_BEHIND: usize = 256;
 
 /// What a tier has under a key.
 #[derive(Clone)]
@@ -55,6 +59,7 @@ pub struct Cache {
     shared: Option<Arc<Shared>>,
     /// Writes that go on behind a reply.
     writes: TaskTracker,
+    failed_writes: Arc<AtomicUsize>,
 }
 
 /// The way of a request. Here a tier that fails only costs hits, so nothing returns an error.
@@ -67,6 +72,7 @@ impl Cache {
             disk: folder.map(|folder| Arc::new(Disk::open(&folder, size))),
             shared: config.shared.as_ref().map(Shared::open).transpose()?.map(Arc::new),
             writes: TaskTracker::new(),
+            failed_writes: Arc::default(),
         })
     }
 
@@ -108,8 +114,11 @@ impl Cache {
                 // Of many readers of one object, only the first keeps it.
                 Some((entry, origin)) if self.memory.get(&key).is_none() => {
                     self.memory.insert(key, entry.clone());
-                    if *origin == Origin::Shared {
-                        self.write_to_disk(key, entry.clone()).await;
+                    if *origin == Origin::Shared
+                        && let Some(write) = self.write_to_disk(key, entry.clone())
+                        && self.writes.len() > WRITES_BEHIND
+                    {
+                        let _ = write.await;
                     }
                 }
                 Some(_) => {}
@@ -140,22 +149,29 @@ impl Cache {
     /// Writes to the slower tiers, and waits only for the disk.
     pub async fn persist(&self, key: Key, entry: Arc<Entry>, also_shared: bool) {
         if let Some(shared) = self.shared.clone().filter(|_| also_shared) {
-            let entry = entry.clone();
-            self.writes.spawn(async move { shared.put(&key, &entry).await }.in_current_span());
+            let (entry, failed) = (entry.clone(), self.failed_writes.clone());
+            let write = async move {
+                failed.fetch_add(usize::from(!shared.put(&key, &entry).await), Ordering::Relaxed);
+            };
+            self.writes.spawn(write.in_current_span());
         }
-        self.write_to_disk(key, entry).await;
+        if let Some(write) = self.write_to_disk(key, entry) {
+            let _ = write.await;
+        }
     }
 
-    /// Waits for the writes under way.
-    pub async fn finish(&self) {
+    /// Waits for the writes under way, and returns how many have failed since the start.
+    pub async fn finish(&self) -> usize {
         self.writes.close();
         self.writes.wait().await;
+        self.failed_writes.load(Ordering::Relaxed)
     }
 
-    async fn write_to_disk(&self, key: Key, entry: Arc<Entry>) {
-        if let Some(disk) = self.disk.clone() {
-            let _ = spawn_blocking(move || disk.put(&key, &entry)).await;
-        }
+    fn write_to_disk(&self, key: Key, entry: Arc<Entry>) -> Option<JoinHandle<()>> {
+        let (disk, failed) = (self.disk.clone()?, self.failed_writes.clone());
+        Some(self.writes.spawn_blocking(move || {
+            failed.fetch_add(usize::from(!disk.put(&key, &entry)), Ordering::Relaxed);
+        }))
     }
 }
 
@@ -176,13 +192,16 @@ impl Cache {
             (Origin::Disk, Some(disk), _) => {
                 let (sender, mut receiver) = tokio::sync::mpsc::channel(64);
                 spawn_blocking(move || {
-                    disk.scan().try_for_each(|item| sender.blocking_send(Ok(item)).ok())
+                    disk.scan()
+                        .try_for_each(|item| sender.blocking_send(item.map_err(disk_failed)).ok())
                 });
                 stream::poll_fn(move |context| receiver.poll_recv(context)).boxed()
             }
             (Origin::Shared, _, Some(shared)) => shared.scan(),
-            _ => stream::iter([Err(Error::invalid(format!("there is no {} tier", tier.name())))])
-                .boxed(),
+            _ => {
+                let problem = format!("the service's settings have no {} tier", tier.name());
+                stream::iter([Err(Error::invalid(problem))]).boxed()
+            }
         }
     }
 
@@ -190,7 +209,7 @@ impl Cache {
     pub async fn inspect(&self, key: Key) -> Result<Option<Arc<Entry>>, Error> {
         let mut entry = self.memory.get(&key);
         if let (None, Some(disk)) = (&entry, self.disk.clone()) {
-            entry = on_disk(move || Ok(disk.get(&key).entry())).await?;
+            entry = on_disk(move || disk.inspect(&key).map(Stored::entry)).await?;
         }
         match (entry, &self.shared) {
             (None, Some(shared)) => Ok(shared.fetch(&key).await?.entry()),
@@ -227,8 +246,11 @@ impl Cache {
 async fn on_disk<T: Send + 'static>(
     work: impl FnOnce() -> std::io::Result<T> + Send + 'static,
 ) -> Result<T, Error> {
-    let result = spawn_blocking(work).await.map_err(Error::internal)?;
-    result.map_err(|error| Error::internal(format!("the disk cache failed: {error}")))
+    spawn_blocking(work).await.map_err(Error::internal)?.map_err(disk_failed)
+}
+
+fn disk_failed(error: std::io::Error) -> Error {
+    Error::internal(format!("the disk cache failed: {error}"))
 }
 
 fn counted(tier: Origin, found: Option<Arc<Entry>>) -> Option<(Arc<Entry>, Origin)> {

@@ -69,7 +69,6 @@ impl Shared {
         if let Some(region) = &config.region {
             s3 = s3.with_region(region);
         }
-        crate::rpc::crypto_provider();
         Ok(Self {
             store: Box::new(s3.build()?),
             prefix: Path::from(format!("{}/v{FORMAT_VERSION}", config.prefix)),
@@ -89,12 +88,15 @@ impl Shared {
         read.result.get_or_init(async || fetch().await.unwrap_or(Stored::Missing)).await.clone()
     }
 
+    /// Returns whether it was stored.
     #[instrument(name = "shared write", skip_all)]
-    pub async fn put(&self, key: &Key, entry: &Entry) {
+    pub async fn put(&self, key: &Key, entry: &Entry) -> bool {
         let Ok(_waiting) = self.waiting_writes.try_acquire() else {
-            return count_fault(Origin::Shared, "write");
+            count_fault(Origin::Shared, "write");
+            return false;
         };
-        self.call("write", &self.write_slots, WRITE_TIME_LIMIT, self.store(key, entry)).await;
+        let store = self.store(key, entry);
+        self.call("write", &self.write_slots, WRITE_TIME_LIMIT, store).await.is_some()
     }
 
     /// Unlike [`Shared::put`], tries even during an outage and tells of a failure.

@@ -14,7 +14,7 @@ use wavesmith_proto::v1::{
 
 use super::batch::{Done, Item};
 use super::inputs::is_archive;
-use super::printable;
+use super::say;
 use super::session::Session;
 
 /// By their bits in `VkShaderStageFlagBits`.
@@ -39,11 +39,7 @@ pub fn expand(items: Vec<Item>, backend: Backend) -> Vec<Item> {
         match &last.get_or_insert_with(|| (item.file.clone(), open(&item.file))).1 {
             Ok(archive) => {
                 // A library of state alone has no code, though a driver has to see it.
-                let has_code = |&id: &Id| {
-                    backend == Backend::Driver
-                        || !archive.stages(id).is_ok_and(|own| own.is_empty())
-                        || !archive.describe(id).is_ok_and(|linked| linked.shaders.is_empty())
-                };
+                let has_code = |&id: &Id| backend == Backend::Driver || has_stages(archive, id);
                 expanded.extend(archive.pipelines().filter(has_code).map(|id| {
                     Item {
                         output: item
@@ -61,14 +57,23 @@ pub fn expand(items: Vec<Item>, backend: Backend) -> Vec<Item> {
     expanded
 }
 
+/// Its own, or its libraries'. A pipeline that cannot be read counts, and fails in its turn.
+fn has_stages(archive: &Archive, pipeline: Id) -> bool {
+    let has_own =
+        |id: Id| id.tag == pipeline.tag && !archive.stages(id).is_ok_and(|all| all.is_empty());
+    has_own(pipeline) || archive.closure(pipeline).map_or(true, |all| all.into_iter().any(has_own))
+}
+
 fn open(file: &Path) -> Result<Arc<Archive>, Error> {
     let archive = Archive::open(file)?;
-    let note = |text| eprintln!("{}: {text}", printable(&file.to_string_lossy()));
-    if archive.is_cut_off() {
-        note("the last entry is cut off, and is left out");
-    }
-    if archive.pipelines().next().is_none() {
-        note("the archive holds no pipeline");
+    let note = |text| say(format_args!("{}: {text}", file.display()));
+    match (archive.is_cut_off(), archive.pipelines().next()) {
+        (true, None) => {
+            return Err(Error::invalid("the archive is cut off before its first pipeline"));
+        }
+        (true, Some(_)) => note("the last entry is cut off, and is left out"),
+        (false, None) => note("the archive holds no pipeline"),
+        (false, Some(_)) => {}
     }
     Ok(Arc::new(archive))
 }

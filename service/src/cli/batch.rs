@@ -59,19 +59,26 @@ pub struct Done {
     pub output: Option<Bytes>,
 }
 
+pub struct Ended {
+    pub status: ExitCode,
+    /// To a cache inside this process.
+    pub failed_writes: usize,
+}
+
 /// Goes on after a failed item, and fails at the end.
 pub async fn run(
     items: Vec<Item>,
     mut template: Template,
     args: Args,
     service: session::Args,
-) -> anyhow::Result<ExitCode> {
+) -> anyhow::Result<Ended> {
     if args.driver.is_some() && template.request.backend() == Backend::Unspecified {
         template.request.set_backend(Backend::Driver);
     }
     let items = archives::expand(items, template.request.backend());
     let session = Arc::new(service.open(args.jobs, items.len())?);
     let jobs = args.jobs.map(NonZeroUsize::get).or(session.workers()).unwrap_or(JOBS_WITH_A_SERVER);
+    let has_many_gpus = items.iter().any(|item| item.gpu != items[0].gpu);
     let mut progress = Progress::new(items.len());
     let work = stream::iter(items).enumerate().map(|(index, item)| {
         let (session, template) = (session.clone(), template.clone());
@@ -90,12 +97,11 @@ pub async fn run(
             }
             match &outcome.result {
                 Ok(done) => progress.succeeded(done.origin),
-                Err(error) => progress.failed(&outcome.name(), error),
+                Err(error) => progress.failed(&outcome.name(has_many_gpus), error),
             }
         }
     }
-    session.finish().await;
-    Ok(progress.finish())
+    Ok(Ended { failed_writes: session.finish().await, status: progress.finish() })
 }
 
 struct Outcome {
@@ -156,10 +162,11 @@ async fn compile_shader(
 }
 
 impl Outcome {
-    fn name(&self) -> String {
-        match self.pipeline.as_ref().zip(self.gpu.as_ref()) {
-            Some((pipeline, gpu)) => format!("{}, pipeline {pipeline} on {gpu}", self.input),
-            None => self.input.clone(),
+    fn name(&self, has_many_gpus: bool) -> String {
+        match (&self.pipeline, &self.gpu) {
+            (Some(pipeline), Some(gpu)) => format!("{}, pipeline {pipeline} on {gpu}", self.input),
+            (None, Some(gpu)) if has_many_gpus => format!("on {gpu}, {}", self.input),
+            _ => self.input.clone(),
         }
     }
 

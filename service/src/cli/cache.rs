@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use humantime_serde::re::humantime;
 use serde_json::json;
@@ -61,13 +61,17 @@ enum Action {
     },
     /// Write the disk tier to one file
     Export {
+        /// The file to write, or to replace
         file: PathBuf,
         /// Write the shared tier instead
         #[arg(long)]
         shared: bool,
     },
     /// Store the entries of an exported file, whose code is then trusted as if compiled here
-    Import { file: PathBuf },
+    Import {
+        /// What `cache export` wrote
+        file: PathBuf,
+    },
 }
 
 pub fn cache_service(client: &Client) -> CacheServiceClient<Channel> {
@@ -76,6 +80,9 @@ pub fn cache_service(client: &Client) -> CacheServiceClient<Channel> {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { action, tenant, service } = args;
+    if let Some(folder) = service.cache_dir().filter(|_| !matches!(action, Action::Import { .. })) {
+        ensure!(folder.try_exists().unwrap_or(true), "there is no folder {}", folder.display());
+    }
     service.open(None, 1)?.with_client(async |client| act(client, action, tenant).await).await
 }
 
@@ -141,6 +148,9 @@ fn describe(holdings: &[Holding], as_json: bool) -> String {
 }
 
 async fn export(client: &Client, path: &Path, request: ExportRequest) -> anyhow::Result<String> {
+    // The rename at the end would replace a device, a pipe or a link, and not write to it.
+    let is_special = path.symlink_metadata().is_ok_and(|about| !about.is_file());
+    ensure!(!is_special, "an export replaces only a regular file");
     let explain = |status| client.explain(&status);
     let mut records = cache_service(client)
         .export(client.request(request, None))

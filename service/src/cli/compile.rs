@@ -32,11 +32,18 @@ pub struct Args {
     service: session::Args,
 }
 
+impl Args {
+    pub fn is_one_shader(&self) -> bool {
+        matches!(&self.inputs[..], [input] if !inputs::is_archive(input) && !input.is_dir())
+    }
+}
+
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let files = inputs::expand(&args.inputs)?;
     if let Some(folder) = &args.out_dir {
         check_output_names(&files)?;
-        std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("cannot make the folder {}", folder.display()))?;
     }
     let mut template = args.shader.into_template()?;
     template.request.bypass_cache = args.no_cache;
@@ -44,7 +51,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         let output = args.out_dir.as_ref().map(|folder| folder.join(output_name(&file)));
         Item { file, gpu: Ok(args.gpu.clone()), output, pipeline: None }
     };
-    batch::run(files.into_iter().map(item).collect(), template, args.batch, args.service).await
+    let items = files.into_iter().map(item).collect();
+    Ok(batch::run(items, template, args.batch, args.service).await?.status)
 }
 
 fn output_name(file: &Path) -> OsString {

@@ -12,10 +12,11 @@ use humantime_serde::re::humantime::parse_duration;
 use wavesmith_driver::install::{Debian, Installer};
 use wavesmith_driver::play::{self, Script};
 use wavesmith_driver::{Description, Driver};
+use wavesmith_worker::Program;
 
-use super::printable;
+use super::{printable, say};
 use crate::config::Config;
-use crate::pipelines::{WORKER, worker_program};
+use crate::pipelines::WORKER;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,10 +60,12 @@ struct Add {
 
 #[derive(clap::Args)]
 struct Play {
+    /// A Fossilize archive (.foz)
     archive: PathBuf,
+    /// The GPU that the driver pretends to have, as `driver list` shows it
     #[arg(long)]
     gpu: String,
-    /// [default: the newest that has the GPU]
+    /// The registered driver [default: the newest that has the GPU]
     #[arg(long, value_name = "NAME")]
     driver: Option<String>,
     /// Use only the recorded Vulkan version and features, instead of all that the GPU has
@@ -86,12 +89,19 @@ struct Play {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let folder = Config::read(args.config.as_deref())?.drivers.folder();
+    let folder = Config::read(args.config.as_deref(), None)?.drivers.folder();
     let folder = folder.context("there is no home folder; set WAVESMITH_DRIVERS_DIR")?;
     match args.command {
         Command::Add(args) => add(&folder, args)?,
         Command::List => {
-            registered(&folder).iter().try_for_each(|d| show(&d.name, &d.description))?
+            let drivers = registered(&folder);
+            if drivers.is_empty() {
+                say(format_args!(
+                    "{} holds no driver; run `wavesmith driver add`",
+                    folder.display()
+                ));
+            }
+            drivers.iter().try_for_each(|driver| show(&driver.name, &driver.description))?
         }
         Command::Play(args) => play(&folder, args)?,
     }
@@ -100,11 +110,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn add(folder: &Path, args: Add) -> anyhow::Result<()> {
     let Add { path, name, gpu: gpus, suite, mirror, package: packages } = args;
-    let installer = Installer { folder, program: worker_program()?, name, gpus };
+    let installer = Installer { folder, program: Program::beside_this_one(WORKER)?, name, gpus };
     let (name, description) = match path {
         Some(path) => installer.add(&path)?,
         None => {
-            eprintln!("fetching Mesa from Debian {}", printable(&suite));
+            say(format_args!("fetching Mesa from Debian {suite}"));
             installer.fetch(&Debian { suite, mirror, packages })?
         }
     };
@@ -119,7 +129,7 @@ fn show(name: &str, Description { about, library, gpus, .. }: &Description) -> s
 
 fn registered(folder: &Path) -> Vec<Driver> {
     let (drivers, errors) = Driver::read_all(folder);
-    errors.iter().for_each(|error| eprintln!("wavesmith: {}", printable(&error.message)));
+    errors.iter().for_each(|error| say(format_args!("wavesmith: {}", error.message)));
     drivers
 }
 

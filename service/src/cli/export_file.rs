@@ -32,9 +32,9 @@ pub struct Reader<R>(R);
 
 impl<R: Read> Reader<R> {
     pub fn new(mut input: R) -> anyhow::Result<Self> {
-        let mut signature = [0; SIGNATURE.len()];
-        let is_ours = input.read_exact(&mut signature).is_ok() && signature == *SIGNATURE;
-        ensure!(is_ours, "this is no Wavesmith export, or one from a newer release");
+        let mut signature = Vec::new();
+        input.by_ref().take(SIGNATURE.len() as u64).read_to_end(&mut signature)?;
+        ensure!(signature == SIGNATURE, "this is no Wavesmith export, or one from a newer release");
         Ok(Self(input))
     }
 

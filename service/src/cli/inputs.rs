@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use bytes::Bytes;
-use wavesmith_core::Error;
+use wavesmith_core::pipeline::is_spirv;
+use wavesmith_core::{Error, is_bitcode};
 use wavesmith_proto::MAX_MESSAGE_BYTES;
 
 /// Replaces each folder by the shaders under it, sorted. Any other path stays, even a missing one:
@@ -63,5 +64,29 @@ pub fn read(path: &Path) -> Result<Bytes, Error> {
     // A pipe states no size.
     let mut bytes = Vec::with_capacity(size);
     file.take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() > MAX_MESSAGE_BYTES { Err(too_large()) } else { Ok(bytes.into()) }
+    if bytes.len() > MAX_MESSAGE_BYTES {
+        return Err(too_large());
+    }
+    mistake(path, &bytes).map_or(Ok(bytes.into()), |what| Err(Error::invalid(what)))
+}
+
+/// The files that people give by mistake, of which a compiler could only say that they are bad IR.
+fn mistake(path: &Path, bytes: &[u8]) -> Option<&'static str> {
+    const SOURCES: &[&str] = &[
+        "glsl", "vert", "frag", "comp", "geom", "tesc", "tese", "mesh", "task", "hlsl", "slang",
+        "wgsl",
+    ];
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+    let is_source = has_extension(path, SOURCES) && !is_spirv(bytes) && !is_bitcode(bytes);
+    if text.is_empty() {
+        Some("the file is empty")
+    } else if bytes.starts_with(b"\x81FOSSILIZEDB") {
+        Some("this is a Fossilize archive, which only `compile` and `warm` take, as NAME.foz")
+    } else if is_source || text.starts_with(b"#version") {
+        Some("this is shader source; make SPIR-V of it first, as with `glslangValidator -V`")
+    } else if text.starts_with(b"; SPIR-V") {
+        Some("this is SPIR-V assembly; run `spirv-as` on it first")
+    } else {
+        None
+    }
 }

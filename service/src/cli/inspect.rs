@@ -20,7 +20,7 @@ const DISASSEMBLER: &str = "llvm-objdump-22";
 pub struct Args {
     /// A code object, or SPIR-V or LLVM IR to compile first
     input: PathBuf,
-    /// The GPU to compile for
+    /// The GPU to compile for; a code object names its own
     #[arg(long)]
     gpu: Option<String>,
     #[command(flatten)]
@@ -30,13 +30,14 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let path = args.input.clone();
-    let report = inspect(args).await.with_context(|| path.display().to_string())?;
+    let (path, mut report) = (args.input.clone(), String::new());
+    let result = inspect(args, &mut report).await;
+    // The launch data is worth having even where there is no disassembler.
     std::io::stdout().write_all(printable(&report).as_bytes())?;
-    Ok(ExitCode::SUCCESS)
+    result.with_context(|| path.display().to_string()).map(|()| ExitCode::SUCCESS)
 }
 
-async fn inspect(args: Args) -> anyhow::Result<String> {
+async fn inspect(args: Args, out: &mut String) -> anyhow::Result<()> {
     let mut file = inputs::read(&args.input)?;
     let mut listing = None;
     if !file.starts_with(b"\x7fELF") {
@@ -55,13 +56,13 @@ async fn inspect(args: Args) -> anyhow::Result<String> {
     let gpu = elf.gpu().context("the code object names no GPU that Wavesmith knows")?;
     let summary = Summary::read(&elf);
 
-    let mut out = format!("GPU {gpu}, load image of {} bytes\n", elf.image_size());
+    writeln!(out, "GPU {gpu}, load image of {} bytes", elf.image_size())?;
     match &summary {
         Some(summary) => {
-            summary.stages.iter().try_for_each(|stage| write_stage(&mut out, stage))?;
+            summary.stages.iter().try_for_each(|stage| write_stage(out, stage))?;
             let bindings = summary.layout.iter().flat_map(|layout| &layout.bindings);
             write_list(
-                &mut out,
+                out,
                 "Descriptors and layout values used",
                 summary
                     .reads
@@ -70,14 +71,13 @@ async fn inspect(args: Args) -> anyhow::Result<String> {
                     .chain(bindings.map(describe_binding)),
             )?;
         }
-        None => out += "\nWavesmith did not make this file, so it holds no launch data.\n",
+        None => *out += "\nWavesmith did not make this file, so it holds no launch data.\n",
     }
-    write_list(&mut out, "Relocations", elf::relocations(&elf)?.iter().map(describe_relocation))?;
+    write_list(out, "Relocations", elf::relocations(&elf)?.iter().map(describe_relocation))?;
     let is_wave64 =
         summary.iter().flat_map(|s| &s.stages).any(|stage| stage.wave_size == WaveSize::Wave64);
     let text = listing.map_or_else(|| disassemble(&file, gpu, is_wave64), Ok)?;
-    write!(out, "\nDisassembly\n{text}")?;
-    Ok(out)
+    Ok(write!(out, "\nDisassembly\n{text}")?)
 }
 
 fn write_stage(out: &mut String, stage: &Stage) -> std::fmt::Result {

@@ -15,11 +15,16 @@ mod run;
 mod serve;
 mod session;
 mod shader_args;
+mod specialization;
 mod warm;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tokio::runtime::Builder;
+
+use crate::telemetry;
 
 /// A just-in-time shader compile service for AMD graphics drivers.
 #[derive(Parser)]
@@ -49,12 +54,32 @@ enum Command {
     Driver(driver::Args),
 }
 
+impl Command {
+    /// Whether it has one thing to wait for at a time. Starting a thread for each core would then
+    /// take longer than the work.
+    fn is_serial(&self) -> bool {
+        match self {
+            Self::Compile(args) => args.is_one_shader(),
+            Self::Inspect(_) | Self::Driver(_) => true,
+            Self::Serve(_) | Self::Run(_) | Self::Warm(_) | Self::Cache(_) | Self::Explain(_) => {
+                false
+            }
+        }
+    }
+}
+
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     let log_level = if matches!(command, Command::Serve(_)) { "info" } else { "warn" };
-    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    // The last spans need a thread to send them while this one waits.
+    let mut runtime = match command.is_serial() && !telemetry::has_collector() {
+        true => Builder::new_current_thread(),
+        false => Builder::new_multi_thread(),
+    };
+    wavesmith_client::install_cryptography();
+    let result = runtime.enable_all().build().map_err(Into::into).and_then(|runtime| {
         runtime.block_on(async {
-            let _tracing = crate::telemetry::start(log_level)?;
+            let _tracing = telemetry::start(log_level)?;
             match command {
                 Command::Serve(args) => serve::run(args).await,
                 Command::Compile(args) => compile::run(args).await,
@@ -71,10 +96,15 @@ pub fn main() -> ExitCode {
         let io_error = error.downcast_ref::<std::io::Error>();
         // The reader, such as `head`, has seen enough.
         if io_error.is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
-            eprintln!("wavesmith: {}", printable(&format!("{error:#}")));
+            say(format_args!("wavesmith: {error:#}"));
         }
         ExitCode::FAILURE
     })
+}
+
+/// Writes a line to standard error. A closed one must not change the exit status.
+fn say(line: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(&line.to_string()));
 }
 
 /// Escapes what a terminal would obey. File names, symbols and messages come from strangers.

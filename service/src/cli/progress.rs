@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use wavesmith_core::{Cause, Error};
 use wavesmith_proto::v1::Origin;
 
-use super::printable;
+use super::say;
 
 pub struct Progress {
     /// Draws only on a terminal.
@@ -40,7 +40,7 @@ impl Progress {
         let place =
             error.position.map_or(String::new(), |at| format!(":{}:{}", at.line, at.column));
         let line = format!("{name}{place}: {}: {}", error.cause.name(), error.message);
-        self.above(|| eprintln!("{}", printable(&line)));
+        self.above(|| say(line));
         self.bar.inc(1);
     }
 
@@ -57,7 +57,12 @@ impl Progress {
         let parts: Vec<_> = origins.chain(causes).collect();
         let total = self.bar.position();
         let noun = if total == 1 { "shader" } else { "shaders" };
-        eprintln!("{total} {noun} in {:.2?}: {}", self.started.elapsed(), parts.join(", "));
+        let colon = if parts.is_empty() { "" } else { ": " };
+        say(format_args!(
+            "{total} {noun} in {:.2?}{colon}{}",
+            self.started.elapsed(),
+            parts.join(", ")
+        ));
         if self.causes.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 }

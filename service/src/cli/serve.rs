@@ -12,7 +12,7 @@ use tracing::{info, warn};
 use wavesmith_proto::Address;
 
 use crate::config::{Config, Tls};
-use crate::engine::Engine;
+use crate::engine::{Engine, sandbox_gaps};
 use crate::rpc::{Listener, Server};
 use crate::{scheduler, telemetry};
 
@@ -21,11 +21,11 @@ pub struct Args {
     /// Where to take calls; may be given more than once [default: 127.0.0.1:7878]
     #[arg(long, value_name = "HOST:PORT|unix:PATH")]
     listen: Vec<Address>,
-    /// Serve Prometheus metrics at /metrics
+    /// Serve Prometheus's /metrics, and /ready and /live, over HTTP
     #[arg(long, value_name = "HOST:PORT")]
     metrics_listen: Option<String>,
-    /// The disk cache [default: ~/.cache/wavesmith]
-    #[arg(long, value_name = "DIR", env = "WAVESMITH_CACHE_DIR")]
+    /// The disk cache [default: $WAVESMITH_CACHE_DIR, or else ~/.cache/wavesmith]
+    #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
     /// Settings in TOML; options given here override them
     #[arg(long, value_name = "FILE")]
@@ -43,14 +43,13 @@ pub struct Args {
 
 impl Args {
     fn into_config(self) -> anyhow::Result<Config> {
-        let mut config = Config::read(self.config.as_deref())?;
+        let mut config = Config::read(self.config.as_deref(), self.cache_dir)?;
         if !self.listen.is_empty() {
             config.listen = self.listen;
         } else if config.listen.is_empty() {
             config.listen.push(Address::default());
         }
         config.metrics_listen = self.metrics_listen.or(config.metrics_listen);
-        config.cache.dir = self.cache_dir.or(config.cache.dir);
         config.workers.count = self.workers.unwrap_or(config.workers.count);
         config.workers.niceness = self.niceness.unwrap_or(config.workers.niceness);
         config.allow_open_network |= self.allow_open_network;
@@ -79,7 +78,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     scheduler::give_way_to_hits(config.workers.niceness);
     let engine = Arc::new(Engine::start(config.clone(), true)?);
-    let sandbox_gaps = engine.sandbox_gaps()?.join("; ");
+    let sandbox_gaps = sandbox_gaps(&config)?.join("; ");
     if !sandbox_gaps.is_empty() {
         warn!(
             missing = sandbox_gaps,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use wavesmith_client::{Client, query_for};
 use wavesmith_core::Error;
+use wavesmith_embedded::variable;
 use wavesmith_proto::Address;
 use wavesmith_proto::v1::{
     CompileRequest, CompileResponse, ReplayPipelineRequest, ReplayPipelineResponse,
@@ -20,13 +21,14 @@ use crate::rpc::{Listener, Server};
 #[group(id = "service")]
 #[command(next_help_heading = "Service")]
 pub struct Args {
-    /// HOST:PORT, https://HOST:PORT or unix:PATH [default: run the service inside this process]
+    /// HOST:PORT, https://HOST:PORT or unix:PATH [default: $WAVESMITH_SERVER. With none, or with
+    /// --cache-dir or --config, the service runs inside this process]
     #[arg(long, value_name = "ADDRESS", global = true)]
     server: Option<String>,
-    /// The disk cache, without --server [default: ~/.cache/wavesmith]
-    #[arg(long, value_name = "DIR", env = "WAVESMITH_CACHE_DIR", global = true)]
+    /// The disk cache of a service inside this process [default: $WAVESMITH_CACHE_DIR, or else ~/.cache/wavesmith]
+    #[arg(long, value_name = "DIR", global = true)]
     cache_dir: Option<PathBuf>,
-    /// The service's settings, without --server
+    /// The settings of a service inside this process
     #[arg(long, value_name = "FILE", conflicts_with = "server", global = true)]
     config: Option<PathBuf>,
 }
@@ -37,9 +39,32 @@ pub enum Session {
 }
 
 impl Args {
-    /// In this process, the session has `workers` workers, but no more than there are `shaders`.
+    /// `None` stands for a service inside this process.
+    pub fn server(&self) -> Option<String> {
+        let is_own = self.cache_dir.is_some() || self.config.is_some();
+        self.server.clone().or_else(|| variable("WAVESMITH_SERVER").filter(|_| !is_own))
+    }
+
+    /// The folder that the command line names for the cache.
+    pub fn cache_dir(&self) -> Option<&Path> {
+        self.cache_dir.as_deref()
+    }
+
+    /// `workers` overrides the number in the settings. None starts before a miss.
+    pub fn start_private(self, workers: Option<NonZeroUsize>) -> anyhow::Result<Private> {
+        let mut config = Config::read(self.config.as_deref(), self.cache_dir)?;
+        config.workers.count = workers.unwrap_or(config.workers.count);
+        // Whoever can read the cache's folder needs no credentials.
+        (config.tls, config.clients, config.tenants) = Default::default();
+        Ok(Private {
+            engine: Arc::new(Engine::start(config.clone(), false)?),
+            config: config.into(),
+        })
+    }
+
+    /// `workers` is for a service inside this process.
     pub fn open(self, workers: Option<NonZeroUsize>, shaders: usize) -> anyhow::Result<Session> {
-        if let Some(server) = self.server {
+        if let Some(server) = self.server() {
             let config = wavesmith_client::Config::for_server(&server)?;
             // A proxy would send a whole batch to one node, and not each shader to the one that has it.
             let is_direct = matches!(config.address, Address::Unix(_));
@@ -47,9 +72,7 @@ impl Args {
             let lookups = (is_direct && shaders > 1).then(|| Lookups::start(client.clone()));
             return Ok(Session::Remote(client, lookups));
         }
-        let shaders = NonZeroUsize::new(shaders).unwrap_or(NonZeroUsize::MIN);
-        let count = |configured| workers.unwrap_or(configured).min(shaders);
-        Ok(Session::InProcess(Private::start(self.config.as_deref(), self.cache_dir, count)?))
+        self.start_private(workers).map(Session::InProcess)
     }
 }
 
@@ -60,20 +83,6 @@ pub struct Private {
 }
 
 impl Private {
-    /// `workers` turns the configured number into the one to use. None starts before a miss.
-    pub fn start(
-        config_file: Option<&Path>,
-        cache_dir: Option<PathBuf>,
-        workers: impl FnOnce(NonZeroUsize) -> NonZeroUsize,
-    ) -> anyhow::Result<Self> {
-        let mut config = Config::read(config_file)?;
-        config.cache.dir = cache_dir.or(config.cache.dir);
-        config.workers.count = workers(config.workers.count);
-        // Whoever can read the cache's folder needs no credentials.
-        (config.tls, config.clients, config.tenants) = Default::default();
-        Ok(Self { engine: Arc::new(Engine::start(config.clone(), false)?), config: config.into() })
-    }
-
     /// Opens a socket in `folder`, which only this user can connect to.
     pub async fn listen_in(&self, folder: &Path) -> anyhow::Result<Address> {
         let address = Address::Unix(folder.join("socket"));
@@ -82,9 +91,9 @@ impl Private {
         Ok(address)
     }
 
-    /// Waits for the cache's writes.
-    pub async fn finish(&self) {
-        self.engine.finish().await;
+    /// Waits for the cache's writes, and returns how many failed.
+    pub async fn finish(&self) -> usize {
+        self.engine.finish().await
     }
 }
 
@@ -141,10 +150,8 @@ impl Session {
         result
     }
 
-    /// Waits for the cache's writes.
-    pub async fn finish(&self) {
-        if let Self::InProcess(private) = self {
-            private.finish().await;
-        }
+    /// Waits for this process's writes to the cache, and returns how many failed.
+    pub async fn finish(&self) -> usize {
+        if let Self::InProcess(private) = self { private.finish().await } else { 0 }
     }
 }

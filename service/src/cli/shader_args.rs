@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use bytes::Bytes;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use wavesmith_client::layout_file;
 use wavesmith_core::pipeline::is_spirv;
 use wavesmith_core::{Error, parse_u32};
-use wavesmith_proto::v1::{
-    Backend, CompileRequest, Layout, Options, SpecializationConstant, SpirvPipeline, SpirvShader,
-};
+use wavesmith_embedded::backend_named;
+use wavesmith_proto::v1::{Backend, CompileRequest, Layout, Options, SpirvPipeline, SpirvShader};
+
+use super::specialization::{self, Setting};
 
 #[derive(clap::Args)]
 #[group(id = "shader")]
@@ -37,25 +38,31 @@ pub struct Args {
     /// The entry point of a SPIR-V module that has several
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
-    /// SPIR-V specialisation constants, such as 0=64,1=true,2=0.5. A fraction is a 32-bit float
-    #[arg(long, value_name = "ID=VALUE", value_delimiter = ',', value_parser = constant)]
-    specialize: Vec<SpecializationConstant>,
+    /// SPIR-V specialisation constants, such as 0=64,1=true,2=0.5. 0x… gives the bits
+    #[arg(long, value_name = "ID=VALUE", value_delimiter = ',')]
+    specialize: Vec<Setting>,
 }
 
 /// A request that lacks only its source and its GPU.
 #[derive(Clone)]
 pub struct Template {
     pub request: CompileRequest,
-    /// What the command line says about a bare SPIR-V module.
-    pub spirv: SpirvShader,
+    entry_point: String,
+    constants: Vec<Setting>,
 }
 
 impl Template {
     pub fn with_source(self, source: Bytes, gpu: String) -> Result<CompileRequest, Error> {
-        let source = if self.spirv == SpirvShader::default() {
+        let source = if self.entry_point.is_empty() && self.constants.is_empty() {
             source
         } else if is_spirv(&source) {
-            SpirvPipeline::of_shader(SpirvShader { code: source, ..self.spirv }).into_source()
+            let shader = SpirvShader {
+                specialization: specialization::resolve(&self.constants, &source)?,
+                code: source,
+                entry_point: self.entry_point,
+                ..Default::default()
+            };
+            SpirvPipeline::of_shader(shader).into_source()
         } else {
             return Err(Error::invalid("--entry and --specialize are for a SPIR-V module"));
         };
@@ -64,23 +71,9 @@ impl Template {
     }
 }
 
-fn constant(text: &str) -> anyhow::Result<SpecializationConstant> {
-    let (id, value) = text.split_once('=').context("it is not ID=VALUE")?;
-    let value = value.trim().to_ascii_lowercase();
-    let bits = (value.parse::<bool>().map(u64::from).ok())
-        .or_else(|| value.parse().ok())
-        .or_else(|| value.parse().map(i64::cast_unsigned).ok())
-        .or_else(|| u64::from_str_radix(value.strip_prefix("0x")?, 16).ok())
-        .or_else(|| Some(value.parse::<f32>().ok()?.to_bits().into()));
-    let bits = bits.context("the value is neither a number nor true or false")?;
-    Ok(SpecializationConstant { id: parse_u32(id).map_err(anyhow::Error::msg)?, bits })
-}
-
 fn backends() -> impl TypedValueParser<Value = Backend> {
-    const ALL: [Backend; 4] = [Backend::Llvm, Backend::Native, Backend::Fastest, Backend::Driver];
-    let named = |name: String| ALL.into_iter().find(|each| each.name().eq_ignore_ascii_case(&name));
-    PossibleValuesParser::new(ALL.map(Backend::name))
-        .map(move |name| named(name).unwrap_or_default())
+    let all = [Backend::Llvm, Backend::Native, Backend::Fastest, Backend::Driver];
+    PossibleValuesParser::new(all.map(Backend::name)).try_map(|name| backend_named(&name))
 }
 
 impl Args {
@@ -108,10 +101,7 @@ impl Args {
             backend: self.backend.unwrap_or_default().into(),
             ..Default::default()
         };
-        let (entry_point, specialization) = (self.entry.unwrap_or_default(), self.specialize);
-        Ok(Template {
-            request,
-            spirv: SpirvShader { entry_point, specialization, ..Default::default() },
-        })
+        let entry_point = self.entry.unwrap_or_default();
+        Ok(Template { request, entry_point, constants: self.specialize })
     }
 }

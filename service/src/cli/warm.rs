@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::ensure;
 use wavesmith_core::{Error, Gpu};
 use wavesmith_proto::v1::Priority;
 
-use super::batch::{self, Item};
+use super::batch::{self, Ended, Item};
 use super::{inputs, session, shader_args};
 
 #[derive(clap::Args)]
@@ -46,7 +47,10 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let mut template = args.shader.into_template()?;
     template.request.set_priority(Priority::Farm);
-    batch::run(items, template, args.batch, args.service).await
+    let Ended { status, failed_writes } =
+        batch::run(items, template, args.batch, args.service).await?;
+    ensure!(failed_writes == 0, "the cache is not warm: {failed_writes} of its writes failed");
+    Ok(status)
 }
 
 /// The nearest folder that has a GPU's name, among those in the path as it was given.

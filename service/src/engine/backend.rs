@@ -1,13 +1,12 @@
 //! The back ends for LLVM IR and SPIR-V, and which compiler each of them runs.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use anyhow::Context;
 use metrics::{counter, histogram};
 use wavesmith_core::{Cause, Error, Outcome, Report};
 use wavesmith_native::StageCache;
 use wavesmith_proto::v1;
-use wavesmith_worker::{Limits, Program};
+use wavesmith_worker::Program;
 
 use super::runners::{LlvmWorkers, NativeCompiler, Work};
 use crate::access::Tenant;
@@ -30,30 +29,27 @@ pub struct Backend {
 
 /// Each compiler has its own threads, so a native compile never waits behind LLVM.
 struct Compilers {
-    program: Arc<Program>,
-    limits: Limits,
-    threads: usize,
     llvm: Scheduler<LlvmWorkers>,
-    /// Started by its first compile.
-    native: OnceLock<Scheduler<NativeCompiler>>,
+    native: Scheduler<NativeCompiler>,
 }
 
 impl Backend {
     pub fn start_all(config: &Config, stay_warm: bool) -> anyhow::Result<[Arc<Self>; 3]> {
-        let path = std::env::current_exe()?.with_file_name(LLVM_WORKER);
-        let program = Arc::new(Program::open(&path).with_context(|| {
-            format!("cannot use {}, which must be installed beside wavesmith", path.display())
-        })?);
+        let program = Program::beside_this_one(LLVM_WORKER)?;
         let llvm_build = format!("llvm-22-{}", hex::encode(program.build_id()));
         // LLVM reads IR text for the native compiler, and stands in for it.
         let native_build = format!("native-{:.16}+{llvm_build}", wavesmith_native::BUILD);
 
-        let (workers, threads) = (&config.workers, config.workers.count.get());
-        let limits = Limits { time: workers.time_limit, memory: workers.memory_limit.as_u64() };
-        let runners = (0..threads).map(|_| LlvmWorkers::new(program.clone(), limits)).collect();
-        let llvm = Scheduler::start(runners, stay_warm);
-        let compilers =
-            Arc::new(Compilers { program, limits, threads, llvm, native: OnceLock::new() });
+        let (limits, threads) = (config.workers.limits(), config.workers.count.get());
+        let workers = move || LlvmWorkers::new(program.clone(), limits);
+        let stages = Arc::new(StageCache::new(STAGE_CACHE_BYTES));
+        let compilers = Arc::new(Compilers {
+            llvm: Scheduler::new(threads, workers.clone()),
+            native: Scheduler::new(threads, move || NativeCompiler::new(workers(), stages.clone())),
+        });
+        if stay_warm {
+            compilers.llvm.stay_warm()?;
+        }
         use v1::Backend::{Fastest, Llvm, Native};
         Ok([(Llvm, llvm_build), (Native, native_build.clone()), (Fastest, native_build)].map(
             |(kind, build)| {
@@ -77,7 +73,7 @@ impl Backend {
         let (report, compiler) = match self.kind {
             v1::Backend::Llvm => (self.compilers.llvm.run(work, demand).await?, self.kind),
             _ => {
-                let native = self.compilers.native().run(work.clone(), demand.clone()).await?;
+                let native = self.compilers.native.run(work.clone(), demand.clone()).await?;
                 match &native.result {
                     Err(error)
                         if self.kind == v1::Backend::Fastest
@@ -104,35 +100,20 @@ impl Backend {
 
     /// Fails if the first queue that a source of this size would meet is full.
     pub fn check_room(&self, tenant: &Tenant, urgency: Urgency, bytes: usize) -> Result<(), Error> {
-        match (self.kind, self.compilers.native.get()) {
-            (v1::Backend::Llvm, _) => self.compilers.llvm.check_room(tenant, urgency, bytes),
-            (_, native) => {
-                native.map_or(Ok(()), |native| native.check_room(tenant, urgency, bytes))
-            }
+        match self.kind {
+            v1::Backend::Llvm => self.compilers.llvm.check_room(tenant, urgency, bytes),
+            _ => self.compilers.native.check_room(tenant, urgency, bytes),
         }
     }
 
     pub fn drop_abandoned(&self) {
         self.compilers.llvm.drop_abandoned();
-        self.compilers.native.get().into_iter().for_each(Scheduler::drop_abandoned);
-    }
-
-    /// Starts one worker to see that it runs, and returns what its sandbox lacks.
-    pub fn sandbox_gaps(&self) -> anyhow::Result<Vec<String>> {
-        Ok(self.compilers.workers().for_tenant(String::new()).sandbox_gaps()?)
+        self.compilers.native.drop_abandoned();
     }
 }
 
-impl Compilers {
-    fn workers(&self) -> LlvmWorkers {
-        LlvmWorkers::new(self.program.clone(), self.limits)
-    }
-
-    fn native(&self) -> &Scheduler<NativeCompiler> {
-        self.native.get_or_init(|| {
-            let stages = Arc::new(StageCache::new(STAGE_CACHE_BYTES));
-            let runner = |_| NativeCompiler::new(self.workers(), stages.clone());
-            Scheduler::start((0..self.threads).map(runner).collect(), false)
-        })
-    }
+/// Starts one worker to see that it runs, and returns what its sandbox lacks on this kernel.
+pub fn sandbox_gaps(config: &Config) -> Result<Vec<String>, Error> {
+    let program = Program::beside_this_one(LLVM_WORKER)?;
+    LlvmWorkers::new(program, config.workers.limits()).for_tenant(String::new()).sandbox_gaps()
 }

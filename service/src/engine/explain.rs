@@ -22,7 +22,7 @@ impl Engine {
         request: ExplainRequest,
     ) -> Result<ExplainResponse, Error> {
         let scope = Scope::new(caller, request.tenant)?;
-        let (mut shader, input) = self.admit(caller, request.request.unwrap_or_default())?;
+        let (mut shader, input) = self.admit(caller, request.request.unwrap_or_default()).await?;
         shader.identity.tenant = scope.tenant();
         shader.key = shader.identity.key();
         loop {

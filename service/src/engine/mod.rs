@@ -30,6 +30,7 @@ use crate::pipelines::Pipelines;
 use crate::telemetry::{BUILD, ERRORS, REQUEST_SECONDS, REQUESTS};
 use audit::Audit;
 use backend::Backend;
+pub use backend::sandbox_gaps;
 pub use flight::Flights;
 pub use lookup::LOOKUP_REPLY_BYTES;
 pub use order::{Compile, Obtained};
@@ -38,7 +39,7 @@ pub use runners::note_restart;
 use shader::Shader;
 
 /// Hashing more than this would hold up the hits that share the thread.
-pub const INLINE_HASH_BYTES: usize = 256 << 10;
+const INLINE_HASH_BYTES: usize = 256 << 10;
 /// The most text in a request's GPU name and features together.
 const MAX_OPTION_BYTES: usize = 16 << 10;
 
@@ -77,18 +78,14 @@ impl Engine {
         self.backends.iter()
     }
 
-    /// Checks that workers start, and returns what their sandbox lacks on this kernel.
-    pub fn sandbox_gaps(&self) -> anyhow::Result<Vec<String>> {
-        self.backends[0].sandbox_gaps()
-    }
-
-    /// Waits for running compiles and for their entries to be stored.
-    pub async fn finish(&self) {
+    /// Waits for running compiles and for their entries to be stored. Returns how many writes to
+    /// the cache have failed since the start.
+    pub async fn finish(&self) -> usize {
         self.backends[0].drop_abandoned();
         self.pipelines.drop_abandoned();
         self.flights.finish().await;
         self.pipelines.finish().await;
-        self.cache.finish().await;
+        self.cache.finish().await
     }
 
     #[instrument(skip_all, fields(cache))]
@@ -123,7 +120,7 @@ impl Engine {
         caller.require(Right::Compile)?;
         caller.tenant.admit_shader()?;
         let (priority, bypass_cache) = (request.priority(), request.bypass_cache);
-        let (mut shader, input) = self.admit(caller, request)?;
+        let (mut shader, input) = self.admit(caller, request).await?;
         let mut held = Held::new(caller.tenant.clone());
         held.grow(input.source.len())?;
         let mut compile_time = Duration::ZERO;
@@ -158,7 +155,11 @@ impl Engine {
         }
     }
 
-    fn admit(&self, caller: &Caller, request: CompileRequest) -> Result<(Shader, Input), Error> {
+    async fn admit(
+        &self,
+        caller: &Caller,
+        request: CompileRequest,
+    ) -> Result<(Shader, Input), Error> {
         // No `..`: a new field must not compile until someone decides whether it is in the key.
         let CompileRequest {
             source,
@@ -184,12 +185,8 @@ impl Engine {
                 "the options are past the limit of {MAX_OPTION_BYTES} bytes"
             )));
         }
-        let hash = || blake3::hash(&source);
-        let source_hash = if source.len() > INLINE_HASH_BYTES {
-            tokio::task::block_in_place(hash)
-        } else {
-            hash()
-        };
+        let hashed = source.clone();
+        let source_hash = hash_aside(source.len(), move || blake3::hash(&hashed)).await?;
         let digest = shader_digest_from_hash(&source_hash, &options);
         let options = Options::try_from(options)?;
         if !stated_digest.is_empty() && digest != *stated_digest {
@@ -246,6 +243,17 @@ impl Engine {
             }),
         }
     }
+}
+
+/// Runs `hash` on another thread if it has many `bytes` to read.
+pub async fn hash_aside(
+    bytes: usize,
+    hash: impl FnOnce() -> blake3::Hash + Send + 'static,
+) -> Result<blake3::Hash, Error> {
+    if bytes <= INLINE_HASH_BYTES {
+        return Ok(hash());
+    }
+    tokio::task::spawn_blocking(hash).await.map_err(Error::internal)
 }
 
 /// Counts one shader's answer.

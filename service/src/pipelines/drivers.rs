@@ -1,7 +1,7 @@
 //! The registered drivers, and the workers that run them.
 
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -20,23 +20,22 @@ pub const WORKER: &str = "wavesmith-driver-worker";
 /// How soon a running service sees a driver that was added or upgraded.
 const RESCAN_AFTER: Duration = Duration::from_secs(1);
 
-pub fn worker_program() -> Result<Arc<Program>, Error> {
-    let path = std::env::current_exe().map_err(Error::internal)?.with_file_name(WORKER);
-    Program::open(&path).map(Arc::new).map_err(|error| {
-        let path = path.display();
-        Error::internal(format!(
-            "cannot use {path}, which must be installed beside wavesmith: {error}"
-        ))
-    })
-}
-
 /// One driver on one of its GPUs, for one tenant: what an archive does to a process stays with its
 /// own tenant.
 #[derive(Clone, PartialEq)]
 pub struct Target {
     pub driver: Driver,
     pub gpu: String,
-    pub tenant: String,
+    tenant: String,
+    program: Arc<Program>,
+}
+
+impl Target {
+    /// Changes with the driver, and with the worker that feeds it.
+    pub fn build(&self) -> String {
+        let both = blake3::keyed_hash(self.driver.identity.as_bytes(), self.program.build_id());
+        format!("replay-{}-{}", self.driver.name, &both.to_hex()[..32])
+    }
 }
 
 #[derive(Default)]
@@ -50,22 +49,18 @@ pub struct Drivers {
     folder: Option<PathBuf>,
     scan: Mutex<Scan>,
     program: Result<Arc<Program>, Error>,
-    limits: Limits,
-    threads: usize,
-    /// Started by the first replay.
-    scheduler: OnceLock<Scheduler<Processes>>,
+    scheduler: Scheduler<Processes>,
 }
 
 impl Drivers {
     pub fn new(config: &Config) -> Self {
-        let workers = &config.workers;
+        let limits = config.workers.limits();
+        let processes = move || Processes { limits, kept: Kept::new() };
         Self {
             folder: config.drivers.folder(),
             scan: Mutex::default(),
-            program: worker_program(),
-            limits: Limits { time: workers.time_limit, memory: workers.memory_limit.as_u64() },
-            threads: workers.count.get(),
-            scheduler: OnceLock::new(),
+            program: Program::beside_this_one(WORKER),
+            scheduler: Scheduler::new(config.workers.count.get(), processes),
         }
     }
 
@@ -82,14 +77,12 @@ impl Drivers {
             *scan = Scan { when: Some(Instant::now()), drivers, errors };
         }
         let (driver, gpu) = Driver::choose(&scan.drivers, driver, gpu)?;
-        Ok(Target { driver: driver.clone(), gpu: gpu.to_owned(), tenant: tenant.to_owned() })
-    }
-
-    /// Changes with the driver, and with the worker that feeds it.
-    pub fn build(&self, driver: &Driver) -> Result<String, Error> {
-        let worker = self.program.as_ref().map_err(Clone::clone)?.build_id();
-        let both = blake3::keyed_hash(driver.identity.as_bytes(), worker);
-        Ok(format!("replay-{}-{}", driver.name, &both.to_hex()[..32]))
+        Ok(Target {
+            driver: driver.clone(),
+            gpu: gpu.to_owned(),
+            tenant: tenant.to_owned(),
+            program: self.program.clone()?,
+        })
     }
 
     pub async fn run(
@@ -98,21 +91,16 @@ impl Drivers {
         archive: Bytes,
         demand: Arc<Demand>,
     ) -> Result<Replayed, Error> {
-        let program = self.program.clone()?;
-        let runner =
-            |_| Processes { program: program.clone(), limits: self.limits, kept: Kept::new() };
-        let start = || Scheduler::start((0..self.threads).map(runner).collect(), false);
-        self.scheduler.get_or_init(start).run((target, archive), demand).await?
+        self.scheduler.run((target, archive), demand).await?
     }
 
     pub fn drop_abandoned(&self) {
-        self.scheduler.get().into_iter().for_each(Scheduler::drop_abandoned);
+        self.scheduler.drop_abandoned();
     }
 }
 
 /// One scheduler thread's workers.
 struct Processes {
-    program: Arc<Program>,
     limits: Limits,
     kept: Kept<Target, Worker>,
 }
@@ -126,8 +114,8 @@ impl Runner for Processes {
     }
 
     fn run(&mut self, (target, archive): Self::Work) -> Self::Report {
-        let worker = self.kept.get_or_make(target, |Target { driver, gpu, .. }| {
-            driver.description.worker(gpu, self.program.clone(), self.limits, note_restart)
+        let worker = self.kept.get_or_make(target, |Target { driver, gpu, program, .. }| {
+            driver.description.worker(gpu, program.clone(), self.limits, note_restart)
         });
         Job::replay(worker, archive.into())
     }

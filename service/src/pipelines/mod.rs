@@ -20,7 +20,7 @@ use wavesmith_core::Error;
 use wavesmith_proto::check_driver_key;
 use wavesmith_proto::v1::*;
 
-pub use drivers::{WORKER, worker_program};
+pub use drivers::WORKER;
 pub use index::Index;
 pub use replay::Replayed;
 pub use rpc::Handlers;

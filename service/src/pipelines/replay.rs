@@ -16,7 +16,7 @@ use super::store::{self, Store};
 use crate::access::{Caller, Held, Tenant};
 use crate::cache::{Content, Entry, Identity};
 use crate::config::Right;
-use crate::engine::{Compile, INLINE_HASH_BYTES, Obtained, record};
+use crate::engine::{Compile, Obtained, hash_aside, record};
 use crate::scheduler::Demand;
 use crate::telemetry::COMPILE_SECONDS;
 
@@ -71,7 +71,7 @@ impl Pipelines {
         caller: &Caller,
         request: ReplayPipelineRequest,
     ) -> Result<ReplayPipelineResponse, Error> {
-        let order = self.admit(caller, &request)?;
+        let order = self.admit(caller, &request).await?;
         let mut held = Held::new(caller.tenant.clone());
         held.grow(order.archive.len())?;
         let (key, priority) = (order.identity.key(), request.priority());
@@ -105,7 +105,11 @@ impl Pipelines {
         })
     }
 
-    fn admit(&self, caller: &Caller, request: &ReplayPipelineRequest) -> Result<Order, Error> {
+    async fn admit(
+        &self,
+        caller: &Caller,
+        request: &ReplayPipelineRequest,
+    ) -> Result<Order, Error> {
         // No `..`: a new field must not compile until someone decides whether it is in the key.
         let ReplayPipelineRequest {
             archive,
@@ -124,11 +128,10 @@ impl Pipelines {
             )));
         }
         let target = self.drivers.choose(driver, gpu, &caller.tenant.name)?;
-        let hash = || request.digest(&target.gpu);
-        let digest =
-            if size > INLINE_HASH_BYTES { tokio::task::block_in_place(hash) } else { hash() };
+        let (hashed, gpu) = (request.clone(), target.gpu.clone());
+        let digest = hash_aside(size, move || hashed.digest(&gpu)).await?;
         Ok(Order {
-            identity: store::identity(&caller.tenant, digest, self.drivers.build(&target.driver)?),
+            identity: store::identity(&caller.tenant, digest, target.build()),
             target,
             archive: archive.clone(),
             tenant: caller.tenant.clone(),

@@ -27,7 +27,6 @@ use wavesmith_proto::{API_VERSION, API_VERSION_HEADER, MAX_MESSAGE_BYTES, status
 
 pub use call::{Call, Reply};
 pub use listener::Listener;
-pub use tls::crypto_provider;
 
 use crate::access::Access;
 use crate::config::{Config, Limits};

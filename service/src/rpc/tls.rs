@@ -7,13 +7,12 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 use tracing::{info, warn};
-use wavesmith_client::read_text;
+use wavesmith_client::{install_cryptography, read_text};
 
 use crate::config;
 
@@ -66,21 +65,13 @@ impl Tls {
     }
 }
 
-/// The process's cryptography, which the shared store's HTTP client finds here too.
-pub fn crypto_provider() -> Arc<CryptoProvider> {
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but keeps drivers small")]
-    let provider = ring::default_provider();
-    let _ = provider.clone().install_default();
-    Arc::new(provider)
-}
-
 fn modification_times(files: &config::Tls) -> Vec<Option<SystemTime>> {
     let paths = [&files.certificate, &files.key].into_iter().chain(&files.client_authority);
     paths.map(|path| path.metadata().and_then(|about| about.modified()).ok()).collect()
 }
 
 fn acceptor(files: &config::Tls, demands_certificate: bool) -> anyhow::Result<TlsAcceptor> {
-    let provider = crypto_provider();
+    let provider = install_cryptography();
     let verifier = match &files.client_authority {
         Some(path) => {
             let mut roots = RootCertStore::empty();

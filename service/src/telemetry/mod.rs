@@ -6,6 +6,7 @@ mod metrics;
 
 use std::io::IsTerminal;
 
+use anyhow::Context;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::Resource;
@@ -14,8 +15,9 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use tracing::{Level, Span};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
+use tracing_subscriber::fmt;
 use tracing_subscriber::prelude::*;
-use tracing_subscriber::{EnvFilter, fmt};
+use wavesmith_embedded::variable;
 
 pub use metrics::*;
 
@@ -25,7 +27,11 @@ pub struct Tracing(Option<SdkTracerProvider>);
 /// Logs to standard error: text on a terminal, and otherwise one JSON object a line. Sends traces
 /// if OpenTelemetry's variables name a collector. Needs a tokio runtime.
 pub fn start(default_level: &str) -> anyhow::Result<Tracing> {
-    let levels = EnvFilter::try_from_env("WAVESMITH_LOG").unwrap_or_else(|_| default_level.into());
+    // A word that is no level counts as a module's name, and must not silence the others.
+    let given = variable("WAVESMITH_LOG").unwrap_or_default();
+    let levels = [default_level].into_iter().chain(given.split(',').map(str::trim));
+    let levels: Vec<_> = levels.filter(|level| !level.is_empty()).collect();
+    let levels: Targets = levels.join(",").parse().context("WAVESMITH_LOG")?;
     let logs = fmt::layer().with_writer(std::io::stderr);
     let logs = match std::io::stderr().is_terminal() {
         true => logs.with_target(false).boxed(),
@@ -34,10 +40,7 @@ pub fn start(default_level: &str) -> anyhow::Result<Tracing> {
     // With no collector nothing asks for spans, and then a hit pays nothing for them.
     let logs = logs.with_filter(filter_fn(|about| about.is_event()).and(levels));
 
-    let endpoints = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
-    let has_collector =
-        endpoints.iter().any(|name| std::env::var_os(name).is_some_and(|v| !v.is_empty()));
-    let provider = has_collector.then(trace_provider).transpose()?;
+    let provider = has_collector().then(trace_provider).transpose()?;
     let traces = provider.as_ref().map(|provider| {
         let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
         tracing_opentelemetry::layer().with_tracer(provider.tracer("wavesmith")).with_filter(ours)
@@ -49,6 +52,12 @@ pub fn start(default_level: &str) -> anyhow::Result<Tracing> {
         None => logging.init(),
     }
     Ok(Tracing(provider))
+}
+
+pub fn has_collector() -> bool {
+    ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"]
+        .into_iter()
+        .any(|name| variable(name).is_some())
 }
 
 fn trace_provider() -> anyhow::Result<SdkTracerProvider> {

@@ -35,10 +35,18 @@ impl Shell {
         std::fs::read(self.0.path().join(name)).unwrap()
     }
 
-    fn run(&self, line: &str) -> Ran {
+    /// The line may start with variables, as in a shell.
+    fn command(&self, line: &str) -> Command {
+        let variables: Vec<_> = line.split(' ').map_while(|word| word.split_once('=')).collect();
         let mut command = wavesmith();
-        command.args(line.split(' ')).current_dir(&self.0).env_remove("WAVESMITH_CACHE_DIR");
-        let output = command.env("XDG_CACHE_HOME", self.0.path()).output().unwrap();
+        command.args(line.split(' ').skip(variables.len())).current_dir(&self.0);
+        command.env_remove("WAVESMITH_CACHE_DIR").env_remove("WAVESMITH_SERVER");
+        command.env("XDG_CACHE_HOME", self.0.path()).envs(variables);
+        command
+    }
+
+    fn run(&self, line: &str) -> Ran {
+        let output = self.command(line).output().unwrap();
         let [out, err] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Ran { is_ok: output.status.success(), out, err }
@@ -49,6 +57,12 @@ impl Shell {
         let ran = self.run(line);
         assert!(ran.is_ok, "{line}: {}", ran.err);
         ran
+    }
+
+    #[track_caller]
+    fn fails(&self, line: &str, says: &str) {
+        let ran = self.run(line);
+        assert!(!ran.is_ok && ran.err.contains(says), "{line}: {}", ran.err);
     }
 }
 
@@ -280,6 +294,13 @@ fn spirv_is_compiled_specialised_and_inspected() {
     assert_eq!((&stage["stage"], &stage["lds_size"]), (&"cs".into(), &256.into()));
     shell.ok(&format!("{compile} same --entry main --specialize 0=11.2"));
     shell.ok(&format!("{compile} other --specialize 0=0x40800000"));
+    shell.ok(&format!("{compile} whole --specialize 0=4"));
+    assert_eq!(shell.read("whole/tonemap.elf"), shell.read("other/tonemap.elf"));
+    shell.fails(
+        &format!("{compile} none --specialize 9=1"),
+        "no specialisation constant 9; it has [0]",
+    );
+    shell.fails(&format!("{compile} none --specialize 0=true"), "constant 0 takes a number");
     let [plain, same, other] =
         ["plain", "same", "other"].map(|folder| shell.read(&format!("{folder}/tonemap.elf")));
     assert!(plain == same && plain != other);
@@ -295,4 +316,78 @@ fn spirv_is_compiled_specialised_and_inspected() {
         assert!(report.contains(expected), "{report}");
     }
     assert_eq!(shell.ok("inspect plain/tonemap.elf").out, report);
+}
+
+#[test]
+fn a_file_of_the_wrong_kind_is_named_for_what_it_is() {
+    let shell = Shell::new();
+    shell.write("empty.spv", "");
+    shell.write("source.spv", "\u{feff}\r\n#version 450\r\n");
+    shell.write("listing.spv", "; SPIR-V\n; Version: 1.0\n");
+    shell.write("game.bin", shell.read("examples/game.foz"));
+    shell.write("cut.foz", &shell.read("examples/game.foz")[..600]);
+    for (input, says) in [
+        ("empty.spv", "the file is empty"),
+        ("source.spv", "this is shader source"),
+        ("examples/tonemap.comp", "this is shader source"),
+        ("listing.spv", "run `spirv-as`"),
+        ("game.bin", "this is a Fossilize archive"),
+        ("cut.foz", "cut off before its first pipeline"),
+    ] {
+        shell.fails(&format!("compile {input} --gpu navi21"), says);
+    }
+    shell.write("compiled.comp", shell.read("examples/tonemap.spv"));
+    shell.ok("compile compiled.comp --gpu navi21");
+}
+
+#[test]
+fn work_on_a_cache_that_cannot_be_used_fails() {
+    let shell = Shell::new();
+    shell.write("file", "");
+    shell.ok("compile examples/tonemap.spv --gpu navi21 --cache-dir file");
+    shell
+        .fails("warm examples/tonemap.spv --gpu navi21 --cache-dir file", "1 of its writes failed");
+    let by_key = format!("purge --key {}", "0".repeat(64));
+    for action in ["stats", "verify", "purge --older-than 0s", &by_key, "export all"] {
+        shell.fails(&format!("cache {action} --cache-dir file"), "the disk cache failed");
+        shell.fails(&format!("cache {action} --cache-dir misspelt"), "there is no folder misspelt");
+    }
+    shell.fails("cache export examples", "replaces only a regular file");
+    assert!(shell.0.path().join("examples").is_symlink());
+}
+
+#[test]
+fn the_environments_server_is_used_unless_an_option_says_otherwise() {
+    let (shell, server) = (Shell::new(), Server::start());
+    let compile = format!("WAVESMITH_SERVER={} compile examples/tonemap.spv --gpu", server.tcp);
+    shell.ok(&format!("{compile} navi21"));
+    shell.ok(&format!("{compile} navi31 --cache-dir own"));
+    assert_eq!(server.compiles(), 1.0);
+    shell.fails(&format!("{compile} navi21 --server unix:gone"), "is `wavesmith serve` running");
+    shell.fails(&format!("{compile} navi21 --server https://{}", server.tcp), "speaks no TLS");
+}
+
+#[test]
+fn settings_that_cannot_be_meant_are_refused() {
+    let shell = Shell::new();
+    for (setting, says) in [
+        ("cache.dir = '~/cache'", "write the folder's path in full"),
+        ("cache.disk_size = 10", "give it a unit"),
+        ("workers.niceness = 99", "at most 19"),
+        ("limits.connections = 0", "connections must be above 0"),
+    ] {
+        shell.write("settings.toml", setting);
+        shell.fails("cache stats --config settings.toml", says);
+    }
+}
+
+#[test]
+fn an_unknown_log_level_or_a_closed_pipe_hides_no_failure() {
+    let shell = Shell::new();
+    shell.write("file", "");
+    let warm = "warm examples/tonemap.spv --gpu navi21 --cache-dir file";
+    shell.fails(&format!("WAVESMITH_LOG=verbose {warm}"), "cannot write to the disk cache");
+    let (_, closed) = std::io::pipe().unwrap();
+    let status = shell.command("compile absent --gpu navi21").stderr(closed).status().unwrap();
+    assert_eq!(status.code(), Some(1));
 }

@@ -15,6 +15,7 @@ mod memory;
 mod module;
 mod pipeline;
 mod pointers;
+pub mod specialization;
 mod stage;
 mod subgroup;
 mod switch;

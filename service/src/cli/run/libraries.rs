@@ -29,7 +29,7 @@ struct Embedded {
 impl Embedded {
     #[allow(unsafe_code, reason = "the boundary with the linker")]
     fn as_slice(&self) -> &'static [u8] {
-        // SAFETY: only `build.rs` makes these, each for read-only data in this program.
+        // SAFETY: only `build.rs` makes these, each for data in this program that never changes.
         unsafe { std::slice::from_raw_parts(self.start, self.length) }
     }
 }

@@ -5,17 +5,16 @@ mod libraries;
 
 use std::ffi::OsString;
 use std::fs::Permissions;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
-use wavesmith_embedded::{backend_from_env, backend_named, config_for, report, variable};
+use wavesmith_embedded::{backend_from_env, backend_named, config_for, report};
 use wavesmith_proto::Address;
 
-use super::printable;
-use super::session::Private;
+use super::{say, session};
 
 const NOTHING_CAME: &str = "no shaders came through. Pipelines need a driver with \
     VK_KHR_pipeline_binary. RADV sends LLVM IR only when it compiles with LLVM (see --radv-llvm), \
@@ -23,16 +22,6 @@ const NOTHING_CAME: &str = "no shaders came through. Pipelines need a driver wit
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// HOST:PORT, https://HOST:PORT or unix:PATH [default: $WAVESMITH_SERVER, or else a private
-    /// service that lasts as long as the program]
-    #[arg(long, value_name = "ADDRESS")]
-    server: Option<String>,
-    /// The private service's disk cache [default: ~/.cache/wavesmith]
-    #[arg(long, value_name = "DIR", env = "WAVESMITH_CACHE_DIR")]
-    cache_dir: Option<PathBuf>,
-    /// The private service's settings
-    #[arg(long, value_name = "FILE", conflicts_with = "server")]
-    config: Option<PathBuf>,
     /// The compiler for LLVM IR [default: $WAVESMITH_BACKEND, or else the service's choice]
     #[arg(long, value_name = "NAME")]
     backend: Option<String>,
@@ -42,10 +31,12 @@ pub struct Args {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     program: Vec<OsString>,
+    #[command(flatten)]
+    service: session::Args,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let server = args.server.clone().or_else(|| variable("WAVESMITH_SERVER"));
+    let server = args.service.server();
     // Bad settings are refused here, where the libraries could only fall back.
     wavesmith_client::Client::new(config_for(server.as_deref())?)?;
     let backend = args.backend.as_deref().map_or_else(backend_from_env, backend_named)?;
@@ -71,7 +62,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         None => {
             // The token is for some other server.
             command.env_remove("WAVESMITH_TOKEN");
-            let private = Private::start(args.config.as_deref(), args.cache_dir, |count| count)?;
+            let private = args.service.start_private(None)?;
             (private.listen_in(folder.path()).await?.to_string(), Some(private))
         }
     };
@@ -88,7 +79,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             Ok(child::exit_like(status))
         }
         Err(error) => {
-            say(&format!("cannot run {}: {error}", args.program[0].display()));
+            say(format_args!("wavesmith: cannot run {}: {error}", args.program[0].display()));
             // A shell's codes.
             Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
         }
@@ -106,12 +97,7 @@ fn absolute(server: String) -> anyhow::Result<String> {
 fn summarize(report_file: &Path) {
     let summary = report::summary(report_file);
     if summary.is_empty() {
-        say(NOTHING_CAME);
+        say(format_args!("wavesmith: {NOTHING_CAME}"));
     }
-    summary.iter().for_each(|line| say(line));
-}
-
-/// A closed standard error must not change the exit status.
-fn say(line: &str) {
-    let _ = writeln!(std::io::stderr(), "wavesmith: {}", printable(line));
+    summary.iter().for_each(|line| say(format_args!("wavesmith: {line}")));
 }
