@@ -1,6 +1,10 @@
 //! Turns a recorded pipeline into the description that a SPIR-V compiler takes.
 //!
-//! State that the program left to draw time is described as whatever it may turn out to be.
+//! State that the program left to draw time is described as whatever it may turn out to be. Alpha to
+//! one has no such description, and is taken to be off.
+
+use std::cell::Cell;
+use std::collections::HashSet;
 
 use serde_json::Value;
 use wavesmith_core::pipeline::{
@@ -8,32 +12,13 @@ use wavesmith_core::pipeline::{
     VertexAttribute,
 };
 use wavesmith_core::{Error, WaveSize};
+use wavesmith_vulkan::vk::{self, DynamicState as Dynamic, StructureType as Type};
 
-use crate::pipeline::{items, number, stage_states};
-use crate::{Archive, Hash, Id, Tag, bytes_of, chained};
+use crate::pipeline::{items, number, past_limit, stage_states};
+use crate::{Archive, Hash, Id, MAX_PIPELINE_BYTES, Stage, Tag, bytes_of, chained};
 
-/// `VkStructureType`s.
-const RENDERING: u32 = 1_000_044_002;
-const MULTIVIEW: u32 = 1_000_053_000;
-const PIPELINE_ROBUSTNESS: u32 = 1_000_068_000;
-const YCBCR_CONVERSION: u32 = 1_000_156_000;
-const BINDING_FLAGS: u32 = 1_000_161_000;
-const VERTEX_DIVISORS: u32 = 1_000_190_001;
-const SUBGROUP_SIZE: u32 = 1_000_225_001;
-const ATTACHMENT_LOCATIONS: u32 = 1_000_232_001;
-const ROBUSTNESS_2: u32 = 1_000_286_000;
-const FLAGS_2: u32 = 1_000_470_005;
-
-/// `VkDynamicState`s.
-const TOPOLOGY: u32 = 1_000_267_002;
-const VERTEX_INPUT: u32 = 1_000_352_000;
-const POLYGON_MODE: u32 = 1_000_455_004;
-const SAMPLES: u32 = 1_000_455_005;
-const ALPHA_TO_COVERAGE: u32 = 1_000_455_007;
-const ALPHA_TO_ONE: u32 = 1_000_455_008;
-const BLEND_ENABLE: u32 = 1_000_455_010;
-const BLEND_EQUATION: u32 = 1_000_455_011;
-const WRITE_MASK: u32 = 1_000_455_012;
+/// The most vertex attributes, or colour attachments. No GPU has as many.
+const MAX_LOCATIONS: usize = 64;
 
 /// A pipeline's create info, and those of the libraries that it links.
 struct States(Vec<Value>);
@@ -41,7 +26,7 @@ struct States(Vec<Value>);
 impl States {
     /// From whichever of them states it, the pipeline itself first.
     fn find<'a>(&'a self, part: impl Fn(&'a Value) -> Option<&'a Value>) -> &'a Value {
-        let is_stated = |json: &&Value| !json.is_null() && **json != "0000000000000000";
+        let is_stated = |json: &&Value| !json.is_null();
         self.0.iter().find_map(|state| part(state).filter(is_stated)).unwrap_or(&Value::Null)
     }
 
@@ -50,17 +35,24 @@ impl States {
     }
 
     fn is_library(&self) -> bool {
-        const LIBRARY: u32 = 0x800;
-        number(&chained(&self.0[0], FLAGS_2).unwrap_or(&self.0[0])["flags"]) & LIBRARY != 0
+        let state = chained(&self.0[0], Type::PIPELINE_CREATE_FLAGS_2_CREATE_INFO);
+        let flags = state.unwrap_or(&self.0[0])["flags"].as_u64().unwrap_or(0);
+        flags & vk::PipelineCreateFlags2::LIBRARY_KHR.bits() != 0
     }
 
-    fn is_dynamic(&self, wanted: u32) -> bool {
-        self.0.iter().flat_map(|s| items(&s["dynamicState"]["dynamicState"])).any(|s| *s == wanted)
+    fn is_dynamic(&self, wanted: Dynamic) -> bool {
+        let mut all = self.0.iter().flat_map(|s| items(&s["dynamicState"]["dynamicState"]));
+        all.any(|each| *each == wanted.as_raw())
     }
 }
 
-fn link(state: &Value, s_type: u32) -> &Value {
+fn link(state: &Value, s_type: Type) -> &Value {
     chained(state, s_type).unwrap_or(&Value::Null)
+}
+
+fn by_location<'a>(list: &'a Value, what: &str) -> Result<&'a [Value], Error> {
+    let list = items(list);
+    if list.len() > MAX_LOCATIONS { Err(past_limit(MAX_LOCATIONS, what)) } else { Ok(list) }
 }
 
 impl Archive {
@@ -69,23 +61,25 @@ impl Archive {
     pub fn describe(&self, pipeline: Id) -> Result<Pipeline, Error> {
         let linked = self.closure(pipeline)?.into_iter().rev().filter(|id| id.tag == pipeline.tag);
         let states = States(linked.map(|id| self.state(id)).collect::<Result<_, _>>()?);
+        let reader = Reader { archive: self, bytes: Cell::new(0) };
         let stages = || states.0.iter().flat_map(stage_states);
-        let shaders = stages().map(|stage| self.shader(stage)).collect::<Result<_, _>>()?;
+        let shaders = stages().map(|stage| reader.shader(stage)).collect::<Result<_, _>>()?;
 
         let asks_for_bounds = |state: &Value| {
-            const ROBUST_BUFFER_ACCESS_2: u32 = 3;
-            let asked = link(state, PIPELINE_ROBUSTNESS);
-            ["storageBuffers", "uniformBuffers"].iter().any(|&k| asked[k] == ROBUST_BUFFER_ACCESS_2)
+            let exact = vk::PipelineRobustnessBufferBehavior::ROBUST_BUFFER_ACCESS_2.as_raw();
+            let asked = link(state, Type::PIPELINE_ROBUSTNESS_CREATE_INFO);
+            asked["storageBuffers"] == exact || asked["uniformBuffers"] == exact
         };
         let has_feature = |hash| {
+            let robustness = Type::PHYSICAL_DEVICE_ROBUSTNESS_2_FEATURES_KHR;
             let features = self.application(hash).map(|application| application.features);
-            features.is_ok_and(|features| link(&features, ROBUSTNESS_2)["robustBufferAccess2"] == 1)
+            features.is_ok_and(|features| link(&features, robustness)["robustBufferAccess2"] == 1)
         };
         Ok(Pipeline {
             shaders,
-            layout: Some(self.layout(&states)?),
+            layout: Some(reader.layout(&states)?),
             graphics: match pipeline.tag {
-                Tag::GraphicsPipeline => self.graphics(&states)?,
+                Tag::GraphicsPipeline => reader.graphics(&states)?,
                 _ => Graphics::default(),
             },
             exact_bounds: states.0.iter().chain(stages()).any(asks_for_bounds)
@@ -95,15 +89,35 @@ impl Archive {
             null_missing_bindings: true,
         })
     }
+}
+
+/// Follows references. An object is read for each one, so it counts each time against the limit.
+struct Reader<'a> {
+    archive: &'a Archive,
+    bytes: Cell<usize>,
+}
+
+impl Reader<'_> {
+    fn count(&self, id: Id) -> Result<(), Error> {
+        self.bytes.set(self.bytes.get() + self.archive.size(id)?);
+        match self.bytes.get() {
+            ..=MAX_PIPELINE_BYTES => Ok(()),
+            _ => Err(past_limit(MAX_PIPELINE_BYTES, "bytes")),
+        }
+    }
 
     fn referred(&self, tag: Tag, reference: &Value) -> Result<Value, Error> {
-        Hash::from_json(reference)?.map_or(Ok(Value::Null), |hash| self.state(Id { tag, hash }))
+        let Some(hash) = Hash::from_json(reference)? else { return Ok(Value::Null) };
+        self.count(Id { tag, hash })?;
+        self.archive.state(Id { tag, hash })
     }
 
     fn shader(&self, state: &Value) -> Result<Shader, Error> {
-        let stage = ShaderStage::from_flag(number(&state["stage"]))?;
-        let module = Hash::from_json(&state["module"])?;
-        let words = self.spirv(module.ok_or_else(|| Error::invalid("a stage has no module"))?)?;
+        let Stage { stage, module, entry_point } = Stage::read(state)?;
+        let stage = ShaderStage::from_flag(stage)?;
+        self.count(Id { tag: Tag::ShaderModule, hash: module })?;
+        let words = self.archive.spirv(module)?;
+        let required = link(state, Type::PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO);
         let info = &state["specializationInfo"];
         let data = info.get("data").map(bytes_of).transpose()?.unwrap_or_default();
         let constant = |entry: &Value| {
@@ -111,35 +125,34 @@ impl Archive {
             let bytes = rest.and_then(|rest| rest.get(..number(&entry["size"]) as usize));
             let bytes = bytes
                 .ok_or_else(|| Error::invalid("a specialisation constant is outside its data"))?;
-            let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+            let bits = bytes.iter().take(8).rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
             Ok((number(&entry["constantID"]), bits))
         };
         Ok(Shader {
             stage: Some(stage),
             code: words.iter().flat_map(|word| word.to_le_bytes()).collect(),
-            entry_point: state["name"].as_str().unwrap_or_default().to_owned(),
+            entry_point,
             specialization: items(&info["mapEntries"])
                 .iter()
                 .map(constant)
                 .collect::<Result<_, Error>>()?,
-            subgroup_size: WaveSize::from_lanes(number(
-                &link(state, SUBGROUP_SIZE)["requiredSubgroupSize"],
-            ))?,
+            subgroup_size: WaveSize::from_lanes(number(&required["requiredSubgroupSize"]))?,
         })
     }
 
     /// Each library's layout may leave out the sets that only the others use.
     fn layout(&self, states: &States) -> Result<Layout, Error> {
-        const PARTIALLY_BOUND: u32 = 4;
-        let mut bindings = Vec::<Binding>::new();
+        const PARTIALLY_BOUND: u32 = vk::DescriptorBindingFlags::PARTIALLY_BOUND.bits();
+        let (mut bindings, mut known_sets) = (Vec::new(), HashSet::new());
         for state in &states.0 {
             let layout = self.referred(Tag::PipelineLayout, &state["layout"])?;
             for (set, reference) in (0..).zip(items(&layout["setLayouts"])) {
-                if bindings.iter().any(|known| known.set == set) {
+                if known_sets.contains(&set) {
                     continue;
                 }
                 let state = self.referred(Tag::SetLayout, reference)?;
-                let flags = &link(&state, BINDING_FLAGS)["bindingFlags"];
+                let flags = link(&state, Type::DESCRIPTOR_SET_LAYOUT_BINDING_FLAGS_CREATE_INFO);
+                let flags = &flags["bindingFlags"];
                 for (index, json) in items(&state["bindings"]).iter().enumerate() {
                     self.check_samplers(json)?;
                     let (kind, count) = (&json["descriptorType"], number(&json["descriptorCount"]));
@@ -153,6 +166,7 @@ impl Archive {
                         ..Binding::new(set, number(&json["binding"]), kind, count)
                     }));
                 }
+                known_sets.extend(bindings.last().map(|binding| binding.set));
             }
         }
         Layout::packed(bindings)
@@ -161,7 +175,8 @@ impl Archive {
     /// A driver writes immutable samplers into the set like any other, unless they convert colours.
     fn check_samplers(&self, binding: &Value) -> Result<(), Error> {
         items(&binding["immutableSamplers"]).iter().try_for_each(|reference| {
-            match chained(&self.referred(Tag::Sampler, reference)?, YCBCR_CONVERSION) {
+            let sampler = self.referred(Tag::Sampler, reference)?;
+            match chained(&sampler, Type::SAMPLER_YCBCR_CONVERSION_CREATE_INFO) {
                 Some(_) => Err(Error::unsupported("the native compiler lacks YCbCr conversion")),
                 None => Ok(()),
             }
@@ -170,30 +185,32 @@ impl Archive {
 
     /// The colour attachments' formats if any part states them, and the view mask.
     fn attachments(&self, states: &States) -> Result<(Option<Vec<u32>>, u32), Error> {
-        let pass = self.referred(Tag::RenderPass, states.member("renderPass"))?;
-        if pass.is_null() {
-            let views = states.0.iter().map(|state| number(&link(state, RENDERING)["viewMask"]));
+        const COLORS: &str = "colour attachments";
+        // A part with no render pass still has a subpass, which means nothing.
+        let has_pass = |state: &&Value| Hash::from_json(&state["renderPass"]) != Ok(None);
+        let Some(state) = states.0.iter().find(has_pass) else {
+            let rendering = Type::PIPELINE_RENDERING_CREATE_INFO;
+            let views = states.0.iter().map(|state| number(&link(state, rendering)["viewMask"]));
             let has_output = !states.is_library() || !states.member("colorBlendState").is_null();
-            let formats =
-                states.find(|state| chained(state, RENDERING)?.get("colorAttachmentFormats"));
-            let formats = has_output.then(|| items(formats).iter().map(number).collect());
-            return Ok((formats, views.max().unwrap_or(0)));
-        }
-        let index = number(states.find(|s| s.get("renderPass").and(s.get("subpass")))) as usize;
+            let formats = states.find(|state| link(state, rendering).get("colorAttachmentFormats"));
+            let formats = by_location(formats, COLORS)?.iter().map(number).collect();
+            return Ok((has_output.then_some(formats), views.max().unwrap_or(0)));
+        };
+        let pass = self.referred(Tag::RenderPass, &state["renderPass"])?;
+        let index = number(&state["subpass"]) as usize;
         let subpass = &pass["subpasses"][index];
         let format = |used: &Value| {
             number(&pass["attachments"][number(&used["attachment"]) as usize]["format"])
         };
-        let views =
-            number(&subpass["viewMask"]) | number(&link(&pass, MULTIVIEW)["viewMasks"][index]);
-        Ok((Some(items(&subpass["colorAttachments"]).iter().map(format).collect()), views))
+        let formats = by_location(&subpass["colorAttachments"], COLORS)?.iter().map(format);
+        let masks = &link(&pass, Type::RENDER_PASS_MULTIVIEW_CREATE_INFO)["viewMasks"];
+        Ok((Some(formats.collect()), number(&subpass["viewMask"]) | number(&masks[index])))
     }
 
     fn graphics(&self, states: &States) -> Result<Graphics, Error> {
-        const POINT_LIST: u32 = 0;
-        const POINT_MODE: u32 = 2;
-        let locations =
-            states.find(|s| chained(s, ATTACHMENT_LOCATIONS)?.get("colorAttachmentLocations"));
+        let locations = states.find(|state| {
+            link(state, Type::RENDERING_ATTACHMENT_LOCATION_INFO).get("colorAttachmentLocations")
+        });
         if (0..).zip(items(locations)).any(|(index, at)| *at != index && *at != u32::MAX) {
             return Err(Error::unsupported("the native compiler lacks remapped attachments"));
         }
@@ -202,13 +219,15 @@ impl Archive {
         let multisample = states.member("multisampleState");
         let is_on = |name: &str| multisample[name] == 1;
         let topology = &states.member("inputAssemblyState")["topology"];
+        let polygon_mode = &states.member("rasterizationState")["polygonMode"];
         Ok(Graphics {
-            vertex_attributes: vertex_attributes(states),
+            vertex_attributes: vertex_attributes(states)?,
             color_targets: formats.map(|all| all.into_iter().enumerate().map(target).collect()),
-            never_points: !(states.is_dynamic(TOPOLOGY) || states.is_dynamic(POLYGON_MODE))
-                && number(topology) != POINT_LIST
-                && states.member("rasterizationState")["polygonMode"] != POINT_MODE,
-            samples: if states.is_dynamic(SAMPLES) {
+            never_points: !(states.is_dynamic(Dynamic::PRIMITIVE_TOPOLOGY)
+                || states.is_dynamic(Dynamic::POLYGON_MODE_EXT))
+                && number(topology) as i32 != vk::PrimitiveTopology::POINT_LIST.as_raw()
+                && *polygon_mode != vk::PolygonMode::POINT.as_raw(),
+            samples: if states.is_dynamic(Dynamic::RASTERIZATION_SAMPLES_EXT) {
                 0
             } else {
                 number(&multisample["rasterizationSamples"])
@@ -216,8 +235,9 @@ impl Archive {
             sample_shading: is_on("sampleShadingEnable")
                 && multisample["minSampleShading"].as_f64() > Some(0.0),
             alpha_to_coverage: is_on("alphaToCoverageEnable")
-                || states.is_dynamic(ALPHA_TO_COVERAGE),
-            alpha_to_one: is_on("alphaToOneEnable") && !states.is_dynamic(ALPHA_TO_ONE),
+                || states.is_dynamic(Dynamic::ALPHA_TO_COVERAGE_ENABLE_EXT),
+            alpha_to_one: is_on("alphaToOneEnable")
+                && !states.is_dynamic(Dynamic::ALPHA_TO_ONE_ENABLE_EXT),
             multiview: views != 0,
         })
     }
@@ -226,33 +246,34 @@ impl Archive {
 fn color_target(states: &States, index: usize, format: u32) -> ColorTarget {
     const SECOND_SOURCE_FACTORS: std::ops::RangeInclusive<u32> = 15..=18;
     let blend = &states.member("colorBlendState")["attachments"][index];
-    let blends = states.is_dynamic(BLEND_ENABLE) || blend["blendEnable"] == 1;
+    let blends = states.is_dynamic(Dynamic::COLOR_BLEND_ENABLE_EXT) || blend["blendEnable"] == 1;
     let factors = [
         "srcColorBlendFactor",
         "dstColorBlendFactor",
         "srcAlphaBlendFactor",
         "dstAlphaBlendFactor",
     ];
-    let is_unknown = states.is_dynamic(WRITE_MASK) || blend.is_null();
+    let is_unknown = states.is_dynamic(Dynamic::COLOR_WRITE_MASK_EXT) || blend.is_null();
     ColorTarget {
         format,
         write_mask: if is_unknown { 15 } else { number(&blend["colorWriteMask"]) },
         blends: blends || blend.is_null(),
         dual_source: blends
-            && (states.is_dynamic(BLEND_EQUATION)
+            && (states.is_dynamic(Dynamic::COLOR_BLEND_EQUATION_EXT)
                 || factors
                     .iter()
                     .any(|&name| SECOND_SOURCE_FACTORS.contains(&number(&blend[name])))),
     }
 }
 
-fn vertex_attributes(states: &States) -> Option<Vec<VertexAttribute>> {
+fn vertex_attributes(states: &States) -> Result<Option<Vec<VertexAttribute>>, Error> {
     let input = states.member("vertexInputState");
-    if input.is_null() || states.is_dynamic(VERTEX_INPUT) {
-        return None;
+    if input.is_null() || states.is_dynamic(Dynamic::VERTEX_INPUT_EXT) {
+        return Ok(None);
     }
-    let attributes = items(&input["attributes"]);
-    let divisors = &link(input, VERTEX_DIVISORS)["vertexBindingDivisors"];
+    let attributes = by_location(&input["attributes"], "vertex attributes")?;
+    let divisors = link(input, Type::PIPELINE_VERTEX_INPUT_DIVISOR_STATE_CREATE_INFO);
+    let divisors = &divisors["vertexBindingDivisors"];
     let describe = |attribute: &Value| {
         let is_same = |other: &&Value| other["binding"] == attribute["binding"];
         let is_instanced =
@@ -270,5 +291,5 @@ fn vertex_attributes(states: &States) -> Option<Vec<VertexAttribute>> {
             is_dword_aligned: attributes.iter().filter(is_same).any(aligns),
         }
     };
-    Some(attributes.iter().take(64).map(describe).collect())
+    Ok(Some(attributes.iter().map(describe).collect()))
 }

@@ -1,16 +1,17 @@
 //! What belongs to a pipeline: its stages, the objects that it needs and the programs that made it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 use wavesmith_core::Error;
+use wavesmith_vulkan::vk::StructureType;
 
 use crate::{
     Archive, Hash, Id, MAX_PIPELINE_BYTES, MAX_PIPELINE_OBJECTS, MAX_REFERENCE_DEPTH, Tag, Writer,
 };
 
-/// `VK_STRUCTURE_TYPE_PIPELINE_LIBRARY_CREATE_INFO_KHR`.
-const LIBRARY_LIST: u32 = 1_000_290_000;
+/// Merged archives name every version of a game. Only the first of a pipeline's are kept.
+const MAX_MAKERS: usize = 16;
 
 /// A program as it introduced itself to Vulkan. Drivers choose their workarounds by these names.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,9 +33,20 @@ pub struct Stage {
     pub entry_point: String,
 }
 
+impl Stage {
+    pub(crate) fn read(state: &Value) -> Result<Self, Error> {
+        let missing = |what| Error::invalid(format!("a stage has no {what}"));
+        Ok(Self {
+            stage: number(&state["stage"]),
+            module: Hash::from_json(&state["module"])?.ok_or_else(|| missing("module"))?,
+            entry_point: state["name"].as_str().ok_or_else(|| missing("name"))?.to_owned(),
+        })
+    }
+}
+
 /// The structure of type `s_type` in an object's `pNext` list.
-pub fn chained(state: &Value, s_type: u32) -> Option<&Value> {
-    items(&state["pNext"]).iter().find(|link| link["sType"] == s_type)
+pub fn chained(state: &Value, s_type: StructureType) -> Option<&Value> {
+    items(&state["pNext"]).iter().find(|link| link["sType"] == s_type.as_raw())
 }
 
 pub(crate) fn items(list: &Value) -> &[Value] {
@@ -49,18 +61,14 @@ pub(crate) fn number(json: &Value) -> u32 {
     json.as_u64().and_then(|number| number.try_into().ok()).unwrap_or_default()
 }
 
+pub(crate) fn past_limit(limit: usize, what: &str) -> Error {
+    Error::too_large(format!("the pipeline is past the limit of {limit} {what}"))
+}
+
 impl Archive {
     /// A pipeline's own stages, without those of its libraries.
     pub fn stages(&self, pipeline: Id) -> Result<Vec<Stage>, Error> {
-        let read = |stage: &Value| {
-            let missing = |what| Error::invalid(format!("a stage has no {what}"));
-            Ok(Stage {
-                stage: number(&stage["stage"]),
-                module: Hash::from_json(&stage["module"])?.ok_or_else(|| missing("module"))?,
-                entry_point: stage["name"].as_str().ok_or_else(|| missing("name"))?.to_owned(),
-            })
-        };
-        let stages: Result<_, _> = stage_states(&self.state(pipeline)?).map(read).collect();
+        let stages: Result<_, _> = stage_states(&self.state(pipeline)?).map(Stage::read).collect();
         stages.map_err(|error| pipeline.blame(error))
     }
 
@@ -115,7 +123,13 @@ impl Archive {
     ///
     /// A derivative's base is only a hint to the driver, and is left out.
     pub fn closure(&self, object: Id) -> Result<Vec<Id>, Error> {
-        let mut walk = Walk { archive: self, path: Vec::new(), done: Vec::new(), bytes: 0 };
+        let mut walk = Walk {
+            archive: self,
+            path: Vec::new(),
+            seen: HashSet::new(),
+            done: Vec::new(),
+            bytes: 0,
+        };
         walk.visit(object)?;
         Ok(walk.done)
     }
@@ -143,12 +157,10 @@ impl Archive {
     }
 }
 
-/// Merged archives name every version of a game. Only the first of a pipeline's are kept.
-const MAX_MAKERS: usize = 16;
-
 struct Walk<'a> {
     archive: &'a Archive,
     path: Vec<Id>,
+    seen: HashSet<Id>,
     done: Vec<Id>,
     bytes: usize,
 }
@@ -158,7 +170,7 @@ impl Walk<'_> {
         if self.path.contains(&id) {
             return Err(Error::invalid(format!("{id} needs itself")));
         }
-        if self.done.contains(&id) {
+        if !self.seen.insert(id) {
             return Ok(());
         }
         self.bytes += self.archive.size(id)?;
@@ -168,9 +180,7 @@ impl Walk<'_> {
             (self.bytes.saturating_sub(1), MAX_PIPELINE_BYTES, "bytes"),
         ];
         if let Some((_, limit, what)) = limits.iter().find(|(used, limit, _)| used >= limit) {
-            return Err(Error::too_large(format!(
-                "the pipeline is past the limit of {limit} {what}"
-            )));
+            return Err(past_limit(*limit, what));
         }
         self.path.push(id);
         for needed in self.needs(id)? {
@@ -186,7 +196,8 @@ impl Walk<'_> {
             return Ok(BTreeSet::new());
         }
         let state = self.archive.state(id)?;
-        let libraries = chained(&state, LIBRARY_LIST).unwrap_or(&state["libraryInfo"]);
+        let libraries = chained(&state, StructureType::PIPELINE_LIBRARY_CREATE_INFO_KHR);
+        let libraries = libraries.unwrap_or(&state["libraryInfo"]);
         let samplers =
             items(&state["bindings"]).iter().flat_map(|b| items(&b["immutableSamplers"]));
         let references =

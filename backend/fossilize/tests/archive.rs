@@ -197,6 +197,31 @@ fn one_pipeline_may_not_need_too_much() {
 }
 
 #[test]
+fn an_object_counts_each_time_that_a_description_reads_it() {
+    let describe = |modules: usize, sets: usize, samplers: usize| {
+        let mut writer = Writer::new();
+        let stage = json!({"stage": 32, "module": name(1), "name": "main"});
+        writer.add(PIPELINE, &json!({"stages": vec![stage; modules], "layout": name(1)}));
+        writer.add(id(Tag::PipelineLayout, 1), &json!({"setLayouts": vec![name(1); sets]}));
+        let set = json!({"bindings": [{"immutableSamplers": vec![name(1); samplers]}]});
+        let mut bytes = writer.finish();
+        for (tag, section, state) in [
+            (Tag::ShaderModule, "shaderModules", json!({"codeSize": 0, "code": ""})),
+            (Tag::SetLayout, "setLayouts", set),
+            (Tag::Sampler, "samplers", json!({})),
+        ] {
+            let text = json!({section: {name(1): state}}).to_string();
+            bytes.extend(raw_entry(tag as u32, 1, 1, MAX_PIPELINE_BYTES / 4, text.as_bytes()));
+        }
+        Archive::from_bytes(bytes).unwrap().describe(PIPELINE)
+    };
+    describe(1, 1, 1).unwrap();
+    for repeated in [describe(5, 1, 0), describe(1, 5, 0), describe(1, 1, 5)] {
+        assert_fails(repeated, Cause::TooLarge, "134217728 bytes");
+    }
+}
+
+#[test]
 fn damaged_code_is_refused() {
     let cases: [(u32, &[u8]); 5] = [
         (4, b"\x80"),

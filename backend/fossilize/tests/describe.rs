@@ -1,6 +1,7 @@
 //! What a recorded pipeline tells a SPIR-V compiler.
 
 use serde_json::{Value, json};
+use wavesmith_core::Error;
 use wavesmith_core::pipeline::{ColorTarget, DescriptorKind, Pipeline, ShaderStage};
 use wavesmith_fossilize::{Archive, Hash, Id, Tag, Writer};
 
@@ -78,4 +79,42 @@ fn dynamic_state_is_whatever_it_may_turn_out_to_be() {
     assert!(
         graphics.vertex_attributes.is_none() && graphics.samples == 0 && !graphics.never_points
     );
+}
+
+/// Describes the last of these pipelines. Each subpass of render pass 1 has a format of its own.
+fn describe_last(pipelines: &[Value]) -> Result<Pipeline, Error> {
+    let mut writer = Writer::new();
+    let subpasses = [0, 1].map(|index| json!({"colorAttachments": [{"attachment": index}]}));
+    let pass = json!({"attachments": [{"format": 37}, {"format": 109}], "subpasses": subpasses});
+    writer.add(Id { tag: Tag::RenderPass, hash: Hash(1) }, &pass);
+    let id = |number| Id { tag: Tag::GraphicsPipeline, hash: Hash(number) };
+    (1..).zip(pipelines).for_each(|(number, state)| writer.add(id(number), state));
+    Archive::from_bytes(writer.finish())?.describe(id(pipelines.len() as u64))
+}
+
+#[test]
+fn the_subpass_is_that_of_the_part_which_names_the_render_pass() {
+    let [none, one] = [0, 1].map(|number| Hash(number).to_string());
+    let library = json!({"flags": 0x800, "renderPass": one, "subpass": 1});
+    let list = json!([{"sType": 1_000_290_000, "libraries": [one]}]);
+    let linked = json!({"renderPass": none, "subpass": 0, "pNext": list});
+    let targets = describe_last(&[library, linked]).unwrap().graphics.color_targets;
+    assert_eq!(targets.unwrap()[0].format, 109);
+}
+
+#[test]
+fn a_library_is_partial_whatever_other_flags_it_has() {
+    let wide = json!({"pNext": [{"sType": 1_000_470_005, "flags": 1u64 << 34 | 0x800}]});
+    assert!(describe_last(&[wide]).unwrap().is_partial);
+}
+
+#[test]
+fn lists_that_no_gpu_has_room_for_are_refused_and_not_cut_short() {
+    let rendering = json!({"sType": 1_000_044_002, "colorAttachmentFormats": vec![37; 65]});
+    for (state, says) in [
+        (json!({"vertexInputState": {"attributes": vec![json!({}); 65]}}), "64 vertex attributes"),
+        (json!({"pNext": [rendering]}), "64 colour attachments"),
+    ] {
+        assert!(describe_last(&[state]).unwrap_err().message.ends_with(says));
+    }
 }

@@ -133,7 +133,7 @@ impl Choice {
         }
         for (extension, s_type, _) in RECORDED {
             let is_in_core = PROMOTED.iter().any(|pair| pair.0 == s_type && choice.holds(pair.1));
-            if has(extension) && link(recorded, s_type).is_some() && !is_in_core && minor > 0 {
+            if has(extension) && chained(recorded, s_type).is_some() && !is_in_core && minor > 0 {
                 choice.add(Some(extension), Some(s_type));
             }
         }
@@ -177,13 +177,9 @@ impl Choice {
                     continue;
                 };
                 for (switch, &member) in on[first..].iter_mut().zip(members) {
-                    *switch &= link(recorded, own_type).map_or(0, |link| is_on(&link[member]));
+                    *switch &= chained(recorded, own_type).map_or(0, |link| is_on(&link[member]));
                 }
             }
         }
     }
-}
-
-fn link(recorded: &Value, s_type: Type) -> Option<&Value> {
-    chained(recorded, s_type.as_raw() as u32)
 }

@@ -4,18 +4,18 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use wavesmith_fossilize::{Application, Hash, Id, Tag, Writer};
+use wavesmith_vulkan::vk;
 
 /// The `VkDescriptorType` of each binding in `bindings.glsl`.
 const DESCRIPTOR_TYPES: [u32; 4] = [1, 3, 7, 6];
-const COMPUTE_STAGE: u32 = 32;
-const VULKAN_1_3: u32 = 1 << 22 | 3 << 12;
+const COMPUTE_STAGE: u32 = vk::ShaderStageFlags::COMPUTE.bits();
 
 /// Writes an archive with a compute pipeline for each module.
 pub fn pack(archive: &Path, modules: &[PathBuf]) -> anyhow::Result<()> {
     let (mut writer, first) = (Writer::new(), Hash(1));
     let application = Application {
         name: archive.file_stem().unwrap_or_default().display().to_string(),
-        api_version: VULKAN_1_3,
+        api_version: vk::make_version(1, 3, 0),
         features: json!({}),
         ..Application::default()
     };

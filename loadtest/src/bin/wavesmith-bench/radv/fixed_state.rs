@@ -7,13 +7,16 @@ use serde_json::{Value, json};
 use spirv::{Decoration, Op, StorageClass};
 use wavesmith_core::Error;
 use wavesmith_fossilize::{Archive, Id, chained};
+use wavesmith_vulkan::vk::{self, DynamicState as Dynamic};
 
-const VERTEX_INPUT: u32 = 1_000_352_000;
-const COLOR_WRITE_MASK: u32 = 1_000_455_012;
-/// With alpha to coverage and to one, and whether and how to blend.
-const CHANGES_CODE: [u32; 6] =
-    [VERTEX_INPUT, COLOR_WRITE_MASK, 1_000_455_007, 1_000_455_008, 1_000_455_010, 1_000_455_011];
-const PIPELINE_RENDERING: u32 = 1_000_044_002;
+const CHANGES_CODE: [Dynamic; 6] = [
+    Dynamic::VERTEX_INPUT_EXT,
+    Dynamic::COLOR_WRITE_MASK_EXT,
+    Dynamic::ALPHA_TO_COVERAGE_ENABLE_EXT,
+    Dynamic::ALPHA_TO_ONE_ENABLE_EXT,
+    Dynamic::COLOR_BLEND_ENABLE_EXT,
+    Dynamic::COLOR_BLEND_EQUATION_EXT,
+];
 
 /// The pipeline's state, with all channels written and every vertex input packed in one buffer.
 pub fn of(archive: &Archive, pipeline: Id) -> Result<Value, Error> {
@@ -21,9 +24,9 @@ pub fn of(archive: &Archive, pipeline: Id) -> Result<Value, Error> {
     let Some(Value::Array(dynamic)) = state.pointer_mut("/dynamicState/dynamicState") else {
         return Ok(state);
     };
-    let changes_code = |each: &mut Value| CHANGES_CODE.iter().any(|known| each == known);
+    let changes_code = |each: &mut Value| CHANGES_CODE.iter().any(|known| *each == known.as_raw());
     let fixed: Vec<_> = dynamic.extract_if(.., changes_code).collect();
-    if fixed.contains(&VERTEX_INPUT.into())
+    if fixed.contains(&Dynamic::VERTEX_INPUT_EXT.as_raw().into())
         && let Some(vertex) = archive.stages(pipeline)?.iter().find(|stage| stage.stage == 1)
     {
         let (mut attributes, mut offset) = (Vec::new(), 0);
@@ -34,8 +37,9 @@ pub fn of(archive: &Archive, pipeline: Id) -> Result<Value, Error> {
         state["vertexInputState"] =
             json!({"attributes": attributes, "bindings": [{"stride": offset}]});
     }
-    if fixed.contains(&COLOR_WRITE_MASK.into()) {
-        let rendering = chained(&state, PIPELINE_RENDERING).unwrap_or(&Value::Null);
+    if fixed.contains(&Dynamic::COLOR_WRITE_MASK_EXT.as_raw().into()) {
+        let rendering = chained(&state, vk::StructureType::PIPELINE_RENDERING_CREATE_INFO);
+        let rendering = rendering.unwrap_or(&Value::Null);
         let count = rendering["colorAttachmentFormats"].as_array().map_or(0, Vec::len);
         let attachments = &mut state["colorBlendState"]["attachments"];
         let mut all = attachments.as_array().cloned().unwrap_or_default();
@@ -54,7 +58,7 @@ struct Input {
 
 /// The scalars and vectors of 32 bits, by location.
 fn inputs(module: &[u32]) -> BTreeMap<u32, Input> {
-    const R32_UINT: u32 = 98;
+    const R32_UINT: u32 = vk::Format::R32_UINT.as_raw() as u32;
     let (mut types, mut locations) = (HashMap::<u32, Input>::new(), HashMap::new());
     let (mut rest, mut found) = (module.get(5..).unwrap_or_default(), BTreeMap::new());
     while let Some((words, after)) =
