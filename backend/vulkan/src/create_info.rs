@@ -43,8 +43,10 @@ impl CreateInfo {
     }
 
     /// The earlier pipeline of its batch that this one derives from, if its flags say that it does.
-    pub fn base_index(&self) -> Option<usize> {
-        usize::try_from(either!(self, info => info.base_pipeline_index)).ok()
+    pub unsafe fn base_index(&self) -> Option<usize> {
+        let index = usize::try_from(either!(self, info => info.base_pipeline_index)).ok();
+        // SAFETY: the caller vouches for the chain.
+        index.filter(|_| unsafe { self.flags() }.contains(Flags::DERIVATIVE))
     }
 
     pub fn with_base(mut self, base: vk::Pipeline) -> Self {
@@ -73,14 +75,18 @@ impl CreateInfo {
             .any(|link| link.0 == Type::PIPELINE_LIBRARY_CREATE_INFO_KHR)
     }
 
+    unsafe fn has_binaries(&self) -> bool {
+        // SAFETY: the caller vouches for the chain.
+        unsafe { chain::find(self.next(), Type::PIPELINE_BINARY_INFO_KHR) }
+            .is_some_and(|own: &vk::PipelineBinaryInfoKHR| own.binary_count > 0)
+    }
+
     /// Whether the driver has shaders to compile, or to find in a cache.
     pub unsafe fn compiles(&self) -> bool {
         // SAFETY: the caller vouches for the chain.
         unsafe {
-            let own: Option<&vk::PipelineBinaryInfoKHR> =
-                chain::find(self.next(), Type::PIPELINE_BINARY_INFO_KHR);
             match self {
-                _ if own.is_some_and(|own| own.binary_count > 0) => false,
+                _ if self.has_binaries() => false,
                 // A fast link must never be stored: RADV gives different ones the same key.
                 _ if self.has_libraries() => {
                     self.flags().contains(Flags::LINK_TIME_OPTIMIZATION_EXT)
@@ -102,15 +108,16 @@ impl CreateInfo {
         unsafe { self.compiles() && !self.flags().intersects(needs_the_compile) }
     }
 
-    /// A copy with other flags and no `VkPipelineBinaryInfoKHR`. Fails if that means copying a
-    /// structure newer than this code.
+    /// A copy with other flags and no empty `VkPipelineBinaryInfoKHR`. Fails if that means copying
+    /// a structure newer than this code.
     pub unsafe fn edited(self, flags: Flags) -> Option<Edited> {
         let (mut copies, mut wide) = (Vec::new(), Vec::new());
         // SAFETY: the caller vouches for the chain, and flags may hold any bits.
         unsafe {
-            let mut next =
-                chain::without(self.next(), Type::PIPELINE_BINARY_INFO_KHR, &mut copies)?;
-            let mut info = self;
+            let (mut info, mut next) = (self, self.next());
+            if !self.has_binaries() {
+                next = chain::without(next, Type::PIPELINE_BINARY_INFO_KHR, &mut copies)?;
+            }
             if flags != self.flags() {
                 let narrow = vk::PipelineCreateFlags::from_bits_unchecked(flags.bits() as u32);
                 if self.wide_flags().is_some() || flags.bits() >> 31 != 0 {

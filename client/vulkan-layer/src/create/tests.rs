@@ -276,6 +276,18 @@ fn a_base_index_becomes_a_handle_or_nothing() {
 }
 
 #[test]
+fn a_programs_own_binaries_outlast_the_failure_of_an_earlier_pipeline() {
+    let own = vk::PipelineBinaryInfoKHR { binary_count: 1, ..Default::default() };
+    // Without its flag, an index that was left at 0 names no base.
+    for flags in [vk::PipelineCreateFlags::DERIVATIVE, vk::PipelineCreateFlags::empty()] {
+        let second =
+            vk::ComputePipelineCreateInfo { flags, base_pipeline_index: 0, ..chained(2, &own) };
+        let log = log_of(&[plain(BROKEN), second, plain(1)]);
+        assert!(log.split(", ").nth(1).unwrap().contains("from binaries"), "{log}");
+    }
+}
+
+#[test]
 fn flags_and_empty_binaries_deep_in_a_chain_are_replaced_in_a_copy() {
     let flags = Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED;
     let wide = vk::PipelineCreateFlags2CreateInfo { flags, ..Default::default() };
