@@ -16,7 +16,10 @@ mod sigpipe;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use service::Service;
-pub use settings::{backend_from_env, backend_named, config_for, variable};
+pub use settings::{
+    backend_from_env, backend_named, config_for, is_switched_on, parsed_variable, timeout_from_env,
+    variable,
+};
 use wavesmith_client::Error;
 
 /// Turns a panic into an error, since one that reached the host would abort it.

@@ -67,13 +67,14 @@ impl Service {
     }
 
     fn connection(&self) -> Result<&Connection, Error> {
-        self.connection.get_or_try(|| {
+        let open = || {
             let runtime = Builder::new_current_thread().enable_all().build();
             let runtime =
                 runtime.map_err(|error| Error::unavailable(format!("no I/O: {error}")))?;
             let client = runtime.block_on(async { Client::new(self.config.clone()) })?;
             Ok(Connection { client, breaker: Mutex::default(), runtime })
-        })
+        };
+        self.connection.get_or_try(|| contain(open))
     }
 }
 

@@ -1,5 +1,7 @@
 //! What a driver's user can set, and defaults that suit a driver.
 
+use std::num::NonZeroU32;
+use std::str::FromStr;
 use std::time::Duration;
 
 use wavesmith_client::v1::Backend;
@@ -15,6 +17,28 @@ pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// A [`variable`] that must be `what` if it is set.
+pub fn parsed_variable<T: FromStr>(name: &str, what: &str) -> Result<Option<T>, Error> {
+    let Some(text) = variable(name) else { return Ok(None) };
+    let wrong = |_| Error::invalid(format!("{name} is {text:?}, not {what}"));
+    text.trim().parse().map(Some).map_err(wrong)
+}
+
+/// Whether a variable is 1, as opposed to 0 or unset.
+pub fn is_switched_on(name: &str) -> Result<bool, Error> {
+    match variable(name).as_deref().map(str::trim) {
+        None | Some("0") => Ok(false),
+        Some("1") => Ok(true),
+        Some(text) => Err(Error::invalid(format!("{name} is {text:?}, not 0 or 1"))),
+    }
+}
+
+/// What `WAVESMITH_TIMEOUT_MS` says.
+pub fn timeout_from_env() -> Result<Option<Duration>, Error> {
+    let milliseconds = parsed_variable::<NonZeroU32>("WAVESMITH_TIMEOUT_MS", "a positive number")?;
+    Ok(milliseconds.map(|count| Duration::from_millis(count.get().into())))
+}
+
 /// Like [`Config::for_server`], or [`Config::from_env`] for `None`, but quick to give up. Also
 /// reads `WAVESMITH_TIMEOUT_MS`.
 pub fn config_for(server: Option<&str>) -> Result<Config, Error> {
@@ -22,16 +46,7 @@ pub fn config_for(server: Option<&str>) -> Result<Config, Error> {
     // The library has a rustls of its own, whatever its host uses.
     wavesmith_client::install_cryptography();
     config.retries = RETRIES;
-    config.timeout = match variable("WAVESMITH_TIMEOUT_MS") {
-        None => DEFAULT_TIMEOUT,
-        Some(text) => match text.trim().parse::<u32>() {
-            Ok(milliseconds @ 1..) => Duration::from_millis(milliseconds.into()),
-            _ => {
-                let problem = format!("WAVESMITH_TIMEOUT_MS is {text:?}, not a positive number");
-                return Err(Error::invalid(problem));
-            }
-        },
-    };
+    config.timeout = timeout_from_env()?.unwrap_or(DEFAULT_TIMEOUT);
     Ok(config)
 }
 

@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 use wavesmith_client::Error;
 use wavesmith_client::v1::{Backend, CompileRequest, Options, Origin};
 use wavesmith_embedded::report::Reporter;
-use wavesmith_embedded::{Service, backend_from_env, config_for, variable};
+use wavesmith_embedded::{Service, backend_from_env, config_for, is_switched_on};
 
 static REPORTER: LazyLock<Reporter> = LazyLock::new(|| Reporter::from_env("shaders"));
 
@@ -24,7 +24,7 @@ static SHIM: LazyLock<Result<Shim, Error>> = LazyLock::new(|| {
     Ok(Shim {
         service: Service::new(config_for(None)?)?,
         backend: backend_from_env()?,
-        wants_listing: variable("WAVESMITH_LISTING").is_some_and(|value| value != "0"),
+        wants_listing: is_switched_on("WAVESMITH_LISTING")?,
     })
 });
 

@@ -12,7 +12,7 @@ use wavesmith_client::v1::{
 };
 use wavesmith_client::{Config, Error};
 use wavesmith_embedded::report::{PIPELINES, Reporter, say};
-use wavesmith_embedded::{Service, config_for, variable};
+use wavesmith_embedded::{Service, config_for, is_switched_on, parsed_variable, timeout_from_env};
 use wavesmith_vulkan::{Binary, Key};
 
 use crate::create::{Found, Place, Source};
@@ -55,28 +55,14 @@ pub fn is_configured() -> bool {
 impl Settings {
     fn from_env() -> Result<Self, Error> {
         let config = config_for(None)?;
-        let timeout = variable("WAVESMITH_TIMEOUT_MS").map_or(LOOKUP_TIMEOUT, |_| config.timeout);
-        let prefetch_mib =
-            variable("WAVESMITH_PREFETCH_MIB").map_or(Ok(DEFAULT_PREFETCH_MIB), |text| {
-                let bad =
-                    |_| Error::invalid(format!("WAVESMITH_PREFETCH_MIB is {text:?}, not a number"));
-                text.trim().parse().map_err(bad)
-            })?;
-        let contributes = match variable("WAVESMITH_CONTRIBUTE").as_deref() {
-            None | Some("0") => false,
-            Some("1") => true,
-            Some(text) => {
-                return Err(Error::invalid(format!(
-                    "WAVESMITH_CONTRIBUTE is {text:?}, not 0 or 1"
-                )));
-            }
-        };
+        let timeout = timeout_from_env()?.unwrap_or(LOOKUP_TIMEOUT);
+        let prefetch_mib = parsed_variable("WAVESMITH_PREFETCH_MIB", "a number")?;
         Ok(Self {
             // One retry replaces an idle connection at once. Any more would sleep first.
             lookups: Service::new(Config { timeout, retries: 1, ..config.clone() })?,
             background: Service::new(Config { timeout: BACKGROUND_TIMEOUT, ..config })?,
-            prefetch_bytes: prefetch_mib.saturating_mul(1 << 20),
-            contributes,
+            prefetch_bytes: prefetch_mib.unwrap_or(DEFAULT_PREFETCH_MIB).saturating_mul(1 << 20),
+            contributes: is_switched_on("WAVESMITH_CONTRIBUTE")?,
             reporter: Reporter::from_env(PIPELINES),
         })
     }
