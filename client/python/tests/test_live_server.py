@@ -54,6 +54,12 @@ def test_a_batch_keeps_its_order_and_its_failures_apart(client, shader):
         assert [result.shader_digest for result in results[8:]] == digests
 
 
+def test_layouts_that_are_too_much_for_one_call_take_several(client, shader):
+    layout = v1.Layout(values={str(name): 0 for name in range(50_000)})
+    query = client.query_for(request(shader(), "navi21", layout=layout))
+    assert client.lookup([query] * 3) == [None] * 3
+
+
 def test_messages_of_16_mib_pass_each_way(client, fixtures):
     source = Path(fixtures["large_shader"]).read_bytes()
     reply = client.compile(request(source, "navi21", bypass_cache=True))

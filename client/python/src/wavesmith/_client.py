@@ -123,12 +123,19 @@ class Client:
 
     def _lookup(self, queries: Sequence[v1.Query], deadline: float) -> list[Found]:
         found: list[Found] = []
+        size = _BATCH_SIZE
         # A server may answer only the first queries, to bound its reply.
-        while batch := queries[len(found) : len(found) + _BATCH_SIZE]:
+        while batch := queries[len(found) : len(found) + size]:
             message, read = v1.LookupRequest(queries=batch), partial(_read_answers, batch)
-            found += self._connection.call(
-                "Lookup", message, read, deadline, batch[0].shader_digest
-            )
+            try:
+                found += self._connection.call(
+                    "Lookup", message, read, deadline, batch[0].shader_digest
+                )
+            except Error as error:
+                # Layouts that are fine alone may be too much together.
+                if error.cause != "too_large" or len(batch) == 1:
+                    raise
+                size = len(batch) // 2
         return found
 
 
