@@ -7,9 +7,6 @@ use wavesmith_core::{self as core, Error, RelocationTarget};
 use crate::v1::relocation::Target;
 use crate::v1::{self, CodeObject};
 
-/// Gives the address of an external symbol, or the LDS address of an LDS block.
-pub type SymbolAddresses<'a> = &'a dyn Fn(&v1::Relocation) -> Option<u64>;
-
 impl CodeObject {
     /// Replaces the ELF and its digest together.
     pub fn set_elf(&mut self, elf: Vec<u8>) {
@@ -38,8 +35,12 @@ impl CodeObject {
     }
 
     /// The file with every relocation applied for an image at `base`. Its first `image_size` bytes
-    /// go to the GPU.
-    pub fn load(&self, base: u64, address_of: SymbolAddresses<'_>) -> Result<Vec<u8>, Error> {
+    /// go to the GPU. `address_of` places external symbols and blocks of LDS.
+    pub fn load(
+        &self,
+        base: u64,
+        address_of: &dyn Fn(&v1::Relocation) -> Option<u64>,
+    ) -> Result<Vec<u8>, Error> {
         if !base.is_multiple_of(self.image_alignment) {
             let alignment = self.image_alignment;
             return Err(Error::invalid(format!(

@@ -289,18 +289,21 @@ mod tests {
     #[test]
     fn what_passes_has_no_more_items_than_were_counted() {
         let (whole, mut random) = (framed(&with_bindings(40)), fastrand::Rng::with_seed(1));
+        let mut passed = 0;
         for _ in 0..20_000 {
             let mut body = whole.clone();
             for _ in 0..random.usize(1..4) {
                 body[random.usize(PREFIX_BYTES as usize..whole.len())] = random.u8(..);
             }
+            let mut counter = FieldCounter::for_call(".wavesmith.v1.CompileRequest").unwrap();
             let decoded = CompileRequest::decode(&body[PREFIX_BYTES as usize..]);
-            if let (Ok(fields), Ok(request)) = (count("Compile", &body, 7), decoded) {
+            if let (Ok(()), Ok(request)) = (counter.read(&body), decoded) {
                 let sets = request.layout.unwrap_or_default().sets;
-                assert!(
-                    sets.iter().map(|set| 1 + set.bindings.len() as u64).sum::<u64>() <= fields
-                );
+                let items: usize = sets.iter().map(|set| 1 + set.bindings.len()).sum();
+                assert!(items as u64 <= counter.messages);
+                passed += 1;
             }
         }
+        assert!(passed > 1000, "{passed}");
     }
 }

@@ -11,7 +11,6 @@ mod spirv;
 mod status;
 
 pub use address::Address;
-pub use code_object::SymbolAddresses;
 pub use digest::{Digest, DigestBuilder, shader_digest, shader_digest_from_hash};
 pub use fields::FieldCounter;
 pub use layout::MAX_LAYOUT_ENTRIES;
@@ -39,6 +38,14 @@ pub const ROUTING_HEADER: &str = "wavesmith-shader";
 
 /// The largest message that clients accept, which no server exceeds.
 pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
+
+impl v1::CompileRequest {
+    /// With every other field at its default.
+    pub fn new(source: impl Into<bytes::Bytes>, gpu: &str) -> Self {
+        let options = Some(v1::Options { gpu: gpu.to_owned(), ..Default::default() });
+        Self { source: source.into(), options, ..Self::default() }
+    }
+}
 
 impl v1::Origin {
     /// The name used in JSON output and metric labels.

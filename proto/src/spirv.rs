@@ -18,7 +18,7 @@ pub fn is_spirv_source(source: &[u8]) -> bool {
 }
 
 impl SpirvPipeline {
-    pub fn is_encoded_in(source: &[u8]) -> bool {
+    fn is_encoded_in(source: &[u8]) -> bool {
         const FIRST_FIELD: [u8; 2] = [1 << 3 | 2, FORMAT.len() as u8];
         source.strip_prefix(&FIRST_FIELD).is_some_and(|rest| rest.starts_with(FORMAT.as_bytes()))
     }
@@ -76,7 +76,7 @@ impl SpirvPipeline {
         } = pipeline;
         let pipeline = Self {
             format: FORMAT.to_owned(),
-            shaders: shaders.into_iter().map(Into::into).collect(),
+            shaders: converted(shaders),
             graphics: (graphics != core::Graphics::default()).then(|| graphics.into()),
             exact_bounds,
             partial: is_partial,
@@ -115,51 +115,37 @@ impl From<core::Shader> for v1::SpirvShader {
     }
 }
 
-impl From<v1::GraphicsState> for core::Graphics {
-    fn from(state: v1::GraphicsState) -> Self {
-        let attribute = |v1::VertexAttribute { location, format, divisor, dword_aligned }| {
-            core::VertexAttribute { location, format, divisor, is_dword_aligned: dword_aligned }
-        };
-        let target = |v1::ColorTarget { format, write_mask, blends, dual_source }| {
-            core::ColorTarget { format, write_mask, blends, dual_source }
-        };
-        Self {
-            vertex_attributes: (state.vertex_input)
-                .map(|input| input.attributes.into_iter().map(attribute).collect()),
-            color_targets: (state.color_output)
-                .map(|output| output.targets.into_iter().map(target).collect()),
-            never_points: state.never_points,
-            samples: state.samples,
-            sample_shading: state.sample_shading,
-            alpha_to_coverage: state.alpha_to_coverage,
-            alpha_to_one: state.alpha_to_one,
-            multiview: state.multiview,
+/// Converts a compiler's struct to its message and back. The fields in braces are the same in both.
+/// Those after them are optional lists, each of which has a message around it on the wire.
+macro_rules! mirror {
+    ($ours:ident = $wire:ident { $($same:ident)* } $($list:ident = $field:ident: $around:ident.$items:ident)*) => {
+        // No `..`: a new field on either side must not compile until it has a place here.
+        impl From<v1::$wire> for core::$ours {
+            fn from(v1::$wire { $($same,)* $($field),* }: v1::$wire) -> Self {
+                Self { $($same,)* $($list: $field.map(|around| converted(around.$items))),* }
+            }
         }
-    }
+
+        impl From<core::$ours> for v1::$wire {
+            fn from(core::$ours { $($same,)* $($list),* }: core::$ours) -> Self {
+                Self { $($same,)* $($field: $list.map(|all| v1::$around { $items: converted(all) })),* }
+            }
+        }
+    };
 }
 
-impl From<core::Graphics> for v1::GraphicsState {
-    fn from(state: core::Graphics) -> Self {
-        let attribute = |core::VertexAttribute { location, format, divisor, is_dword_aligned }| {
-            v1::VertexAttribute { location, format, divisor, dword_aligned: is_dword_aligned }
-        };
-        let target = |core::ColorTarget { format, write_mask, blends, dual_source }| {
-            v1::ColorTarget { format, write_mask, blends, dual_source }
-        };
-        Self {
-            vertex_input: (state.vertex_attributes).map(|all| v1::VertexInput {
-                attributes: all.into_iter().map(attribute).collect(),
-            }),
-            color_output: (state.color_targets)
-                .map(|all| v1::ColorOutput { targets: all.into_iter().map(target).collect() }),
-            never_points: state.never_points,
-            samples: state.samples,
-            sample_shading: state.sample_shading,
-            alpha_to_coverage: state.alpha_to_coverage,
-            alpha_to_one: state.alpha_to_one,
-            multiview: state.multiview,
-        }
+mirror! { VertexAttribute = VertexAttribute { location format divisor is_dword_aligned } }
+mirror! { ColorTarget = ColorTarget { format write_mask blends dual_source } }
+mirror! {
+    Graphics = GraphicsState {
+        never_points samples sample_shading alpha_to_coverage alpha_to_one multiview
     }
+    vertex_attributes = vertex_input: VertexInput.attributes
+    color_targets = color_output: ColorOutput.targets
+}
+
+fn converted<T>(items: Vec<impl Into<T>>) -> Vec<T> {
+    items.into_iter().map(Into::into).collect()
 }
 
 impl From<core::UserData> for v1::UserData {

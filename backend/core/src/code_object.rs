@@ -90,7 +90,6 @@ pub struct Stage {
     pub registers: Vec<(u32, u32)>,
     pub kernel: Option<Kernel>,
     /// What each user SGPR holds, in code from SPIR-V.
-    #[serde(default)]
     pub user_data: Vec<UserData>,
 }
 

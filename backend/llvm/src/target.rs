@@ -10,7 +10,7 @@ const MAX_MACHINES: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Triple {
     Mesa,
-    /// Mesa's format with no operating system, which radeonsi once used.
+    /// Mesa's format with no operating system, which radeonsi uses.
     Bare,
     Pal,
     Hsa,

@@ -15,7 +15,7 @@ pub struct Summary {
     /// The layout values that the code uses.
     pub reads: Vec<String>,
     /// The layout that reflection found.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub layout: Option<Layout>,
 }
 

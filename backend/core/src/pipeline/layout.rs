@@ -69,7 +69,7 @@ const KINDS: [(DescriptorKind, u32); 14] = {
 
 impl DescriptorKind {
     pub const IMAGE_SIZE: u32 = 32;
-    pub const SAMPLER_SIZE: u32 = 16;
+    const SAMPLER_SIZE: u32 = 16;
 
     pub fn from_number(number: i32) -> Option<Self> {
         KINDS.iter().map(|entry| entry.0).find(|&kind| kind as i32 == number)

@@ -1,5 +1,5 @@
 //! A Vulkan pipeline as a compiler needs it: SPIR-V stages, a layout, and the state that changes
-//! code. Formats and stages keep Vulkan's numbers. `docs/spirv.md` says how the result is launched.
+//! code. Formats and stages keep Vulkan's numbers. `docs/spirv-abi.md` says how it is launched.
 
 mod format;
 mod layout;
@@ -19,7 +19,7 @@ pub fn is_spirv(source: &[u8]) -> bool {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pipeline {
     pub shaders: Vec<Shader>,
-    /// Without bindings here, the shaders' own are packed.
+    /// Without bindings here, the shaders' own are packed, unless missing ones are null.
     pub layout: Option<Layout>,
     pub graphics: Graphics,
     /// Vulkan's `robustBufferAccess2`. The plain `robustBufferAccess` always holds.

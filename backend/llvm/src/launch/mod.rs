@@ -72,7 +72,10 @@ fn inside_the_image(relocation: &Relocation) -> Option<u64> {
 fn check_lds(stages: &[Stage], relocations: &[Relocation], gpu: Gpu) -> Result<(), Error> {
     let placed = stages.iter().map(|stage| u64::from(stage.lds_size)).min().unwrap_or(0);
     let most = u64::from(gpu.lds_size());
-    let is_too_large = |relocation: &&Relocation| matches!(relocation.target, RelocationTarget::Lds { size, .. } if placed.saturating_add(size) > most);
+    let is_too_large = |relocation: &&Relocation| match relocation.target {
+        RelocationTarget::Lds { size, .. } => placed.saturating_add(size) > most,
+        _ => false,
+    };
     match relocations.iter().find(is_too_large) {
         Some(block) => Err(Error::unsupported(format!(
             "`{}` does not fit in the {most} bytes of LDS on {gpu}",

@@ -1,4 +1,6 @@
-//! Checks a layout, and answers a shader's questions about it.
+//! Checks a layout, and gives LLVM IR the values that it asks for by name.
+
+mod spirv;
 
 use std::ops::Range;
 
@@ -6,7 +8,6 @@ use wavesmith_core::pipeline as core;
 use wavesmith_core::{ADDRESS32_HI, Error, Values};
 
 use crate::v1::{Binding, DescriptorKind, DescriptorSet, Layout};
-use crate::{Digest, DigestBuilder};
 
 /// The most sets, bindings and named values in one layout.
 pub const MAX_LAYOUT_ENTRIES: usize = 65_536;
@@ -176,58 +177,6 @@ impl Layout {
         bindings
     }
 
-    /// All that SPIR-V takes from a layout that passed [`Layout::check`], with no default left open.
-    pub fn for_spirv(&self) -> core::Layout {
-        let spelled_out = |((set, binding), given): (_, &Binding)| {
-            let kind = given.known_kind()?;
-            let is_combined = kind == core::DescriptorKind::CombinedImageSampler;
-            Some(core::Binding {
-                set,
-                binding,
-                kind,
-                count: given.count.max(1),
-                offset: given.offset,
-                stride: given.element_stride(),
-                sampler_offset: if is_combined { given.sampler_offset() } else { 0 },
-                is_partially_bound: given.partially_bound,
-            })
-        };
-        core::Layout {
-            bindings: self.sorted_bindings().into_iter().filter_map(spelled_out).collect(),
-            address32_hi: self.address32_hi.unwrap_or(core::Layout::USUAL_ADDRESS32_HI),
-        }
-    }
-
-    /// Covers [`Layout::for_spirv`].
-    pub fn digest_for_spirv(&self) -> Digest {
-        let core::Layout { bindings, address32_hi } = self.for_spirv();
-        // No `..`: a new field must not compile until it has a place here.
-        let words = |core::Binding {
-                         set,
-                         binding,
-                         kind,
-                         count,
-                         offset,
-                         stride,
-                         sampler_offset,
-                         is_partially_bound,
-                     }| {
-            [
-                set,
-                binding,
-                kind as u32,
-                count,
-                offset,
-                stride,
-                sampler_offset,
-                is_partially_bound.into(),
-            ]
-        };
-        let bytes: Vec<_> =
-            bindings.into_iter().flat_map(words).flat_map(u32::to_le_bytes).collect();
-        DigestBuilder::new("wavesmith layout").number(1, address32_hi).field(2, bytes).finish()
-    }
-
     /// The values of the given names, in a layout that passed [`Layout::check`].
     pub fn values_of(&self, names: &[String]) -> Result<Values, Error> {
         let bindings = self.sorted_bindings();
@@ -270,26 +219,6 @@ impl Layout {
             }),
             _ => Err(unknown()),
         }
-    }
-}
-
-impl From<core::Layout> for Layout {
-    fn from(layout: core::Layout) -> Self {
-        let binding = |each: &core::Binding| Binding {
-            binding: each.binding,
-            kind: each.kind as i32,
-            count: each.count,
-            offset: each.offset,
-            stride: each.stride,
-            sampler_offset: each.sampler_offset,
-            partially_bound: each.is_partially_bound,
-        };
-        let set = |all: &[core::Binding]| DescriptorSet {
-            set: all[0].set,
-            bindings: all.iter().map(binding).collect(),
-        };
-        let sets = layout.bindings.chunk_by(|a, b| a.set == b.set).map(set).collect();
-        Self { sets, address32_hi: Some(layout.address32_hi), ..Self::default() }
     }
 }
 
