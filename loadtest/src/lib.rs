@@ -6,10 +6,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use wavesmith_client::v1::{CompileRequest, Options};
-use wavesmith_corpus::Module;
+use wavesmith_client::v1::CompileRequest;
+use wavesmith_corpus::Corpus;
 
-pub use server::{Server, wavesmith_program};
+pub use server::{Server, peak_mib, wavesmith_program};
 
 /// Runs a program that must succeed, and returns its standard output.
 pub fn run(command: &mut Command) -> anyhow::Result<Vec<u8>> {
@@ -19,10 +19,13 @@ pub fn run(command: &mut Command) -> anyhow::Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// A request for `source`, which is `module` in some form.
-pub fn request(module: &Module, source: Vec<u8>) -> CompileRequest {
-    let options = Some(Options { gpu: module.gpu.clone(), ..Options::default() });
-    CompileRequest { source: source.into(), options, ..CompileRequest::default() }
+/// A request for each module's text.
+pub fn requests(corpus: &Corpus) -> anyhow::Result<Vec<CompileRequest>> {
+    corpus
+        .modules
+        .iter()
+        .map(|module| Ok(CompileRequest::new(module.read()?, &module.gpu)))
+        .collect()
 }
 
 pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {

@@ -32,7 +32,7 @@ pub async fn run(corpus: &Corpus, rounds: usize) -> anyhow::Result<()> {
     let mut samples = Vec::new();
     for module in &corpus.modules {
         if let Some(processes) = peers::opt_and_llc(module, server.folder.path())? {
-            let request = wavesmith_loadtest::request(module, std::fs::read(module.bitcode()?)?);
+            let request = CompileRequest::new(std::fs::read(module.bitcode()?)?, &module.gpu);
             samples.push(Sample {
                 module,
                 request,

@@ -8,7 +8,7 @@ use tonic_health::pb::health_client::HealthClient;
 use wavesmith_client::v1::{Origin, Query};
 use wavesmith_client::{Client, query_for};
 use wavesmith_corpus::Corpus;
-use wavesmith_loadtest::{Server, median, micros};
+use wavesmith_loadtest::{Server, median, micros, requests};
 
 const OBJECT_SIZE: usize = 6000;
 const BATCH_SIZE: usize = 100;
@@ -17,11 +17,7 @@ const CALLS: usize = 20_000;
 pub async fn run(corpus: &Corpus) -> anyhow::Result<()> {
     let server = Server::start("")?;
     let client = Client::new(server.config())?;
-    let requests = corpus
-        .modules
-        .iter()
-        .map(|module| Ok(wavesmith_loadtest::request(module, std::fs::read(&module.text)?)));
-    let requests = requests.collect::<anyhow::Result<Vec<_>>>()?;
+    let requests = requests(corpus)?;
     let mut objects = Vec::new();
     for (request, reply) in requests.iter().zip(client.compile_batch(requests.clone()).await?) {
         objects.push((reply?.code.unwrap_or_default().elf.len(), query_for(request)));

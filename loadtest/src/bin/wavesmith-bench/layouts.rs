@@ -18,12 +18,11 @@ const BATCH_SIZE: usize = 100;
 pub async fn run(corpus: &Corpus) -> anyhow::Result<()> {
     let mut texts = Vec::new();
     for module in &corpus.modules {
-        texts.push((std::fs::read_to_string(&module.text)?, module));
+        texts.push((module.read()?, module));
     }
     texts.sort_by_key(|(text, _)| text.len());
     let (text, module) = &texts[texts.len() / 2];
-    let mut request =
-        wavesmith_loadtest::request(module, reading_layout_values(text)?.into_bytes());
+    let mut request = CompileRequest::new(reading_layout_values(text)?, &module.gpu);
     request.options.get_or_insert_default().relocatable = true;
     let with_layout = |number| CompileRequest { layout: Some(layout(number)), ..request.clone() };
 

@@ -3,25 +3,21 @@
 use wavesmith_client::Client;
 use wavesmith_client::v1::Origin;
 use wavesmith_corpus::Corpus;
-use wavesmith_loadtest::Server;
+use wavesmith_loadtest::{Server, requests};
 
 const PASSES: usize = 10;
 
 pub async fn run(corpus: &Corpus) -> anyhow::Result<()> {
     let server = Server::start("cache = { memory_size = '1 MiB', disk_size = '1 MiB' }")?;
     let client = Client::new(server.config())?;
-    let megabytes = || server.resident_bytes().map(|bytes| bytes as f64 / 1e6);
+    let megabytes = || server.resident_mib_with_workers().map(|mib| mib * 1.048_576);
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     let workers = client.capabilities().await?.limits.unwrap_or_default().workers;
     println!("| With {workers} workers | Resident |\n|---|---|");
     println!("| Idle, after the start | {:.0} MB |", megabytes()?);
     let (mut least, mut most, mut compiled) = (f64::MAX, 0f64, 0);
     for _ in 0..PASSES {
-        let requests = corpus
-            .modules
-            .iter()
-            .map(|module| Ok(wavesmith_loadtest::request(module, std::fs::read(&module.text)?)));
-        for reply in client.compile_batch(requests.collect::<anyhow::Result<_>>()?).await? {
+        for reply in client.compile_batch(requests(corpus)?).await? {
             compiled += usize::from(reply?.origin() == Origin::Miss);
         }
         let now = megabytes()?;

@@ -11,10 +11,10 @@ use futures_util::{StreamExt, stream};
 use wavesmith_client::Client;
 use wavesmith_client::v1::CompileStreamRequest;
 use wavesmith_client::v1::compile_service_client::CompileServiceClient;
+use wavesmith_loadtest::Server;
 
 use crate::Args;
-use crate::driver::{Call, Driver, Manner, arrivals};
-use crate::node::Node;
+use crate::generator::{Call, Generator, Manner, arrivals};
 use crate::results::Results;
 use crate::scenarios::{note_memory, open_loop_watching_memory};
 use crate::shaders::Shaders;
@@ -28,27 +28,27 @@ const SETTLE_TIME_LIMIT: Duration = Duration::from_secs(60);
 const COUNTS: [&str; 3] = ["connections", "tasks", "descriptors"];
 
 pub fn run(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
-    let (node, shaders) = (Node::start(args, SETTINGS)?, shaders.typical());
-    let driver = Driver::new(args, node.config()?, shaders.clone())?;
-    let player = Call::new("a player's hit", &driver.warm(0..1)?, Manner::Player);
+    let (node, shaders) = (args.node(SETTINGS)?, shaders.typical());
+    let generator = Generator::new(args, node.config(), shaders.clone())?;
+    let player = Call::new("a player's hit", &generator.warm(0..1)?, Manner::Player);
     let at_rest = settle(&node, |[connections, ..]| connections == 0.0)?;
-    driver.warm(0..0)?;
+    generator.warm(0..0)?;
 
     let (mut held, mut readings) = (VecDeque::new(), Vec::new());
     let memory = std::thread::scope(|scope| {
         let calls = arrivals(args.rate.into(), args.length()).map(|due| (due, player.of(0)));
-        let playing = scope.spawn(|| open_loop_watching_memory(&driver, Some(&node), calls));
+        let playing = scope.spawn(|| open_loop_watching_memory(&generator, Some(&node), calls));
         while !playing.is_finished() {
             held.push_front(wave(&node, &shaders.unseen(), &shaders)?);
             held.truncate(WAVES_HELD);
-            readings.push((driver.now().as_secs_f64(), counts(&node)?));
+            readings.push((generator.now().as_secs_f64(), counts(&node)?));
             sleep(WAVE_INTERVAL);
         }
         playing.join().expect("the generator does not panic")
     })?;
     let after = settle(&node, |now| now.iter().zip(at_rest).all(|(now, before)| *now <= before))?;
 
-    let mut results = driver.results();
+    let mut results = generator.results();
     results
         .notes
         .push(format!("{} bad clients came.", readings.len() as u64 * CLIENTS_OF_EACH_KIND * 5));
@@ -64,11 +64,11 @@ pub fn run(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
     Ok(results)
 }
 
-fn counts(node: &Node) -> anyhow::Result<[f64; 3]> {
+fn counts(node: &Server) -> anyhow::Result<[f64; 3]> {
     Ok([node.gauge("wavesmith_connections")?, node.gauge("wavesmith_tasks")?, node.descriptors()?])
 }
 
-fn settle(node: &Node, is_settled: impl Fn([f64; 3]) -> bool) -> anyhow::Result<[f64; 3]> {
+fn settle(node: &Server, is_settled: impl Fn([f64; 3]) -> bool) -> anyhow::Result<[f64; 3]> {
     let started = Instant::now();
     loop {
         sleep(Duration::from_millis(100));
@@ -81,13 +81,13 @@ fn settle(node: &Node, is_settled: impl Fn([f64; 3]) -> bool) -> anyhow::Result<
 
 /// Starts five kinds of bad client, and returns what keeps their sockets open. Their runtime is
 /// never run again, so to the node they are processes that froze.
-fn wave(node: &Node, new: &Shaders, known: &Shaders) -> anyhow::Result<Vec<Box<dyn Any>>> {
+fn wave(node: &Server, new: &Shaders, known: &Shaders) -> anyhow::Result<Vec<Box<dyn Any>>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut held: Vec<Box<dyn Any>> = Vec::new();
     let open_stream = async |shaders: &Shaders, shader, count| {
         let request = CompileStreamRequest { id: 0, request: Some(shaders.request(shader)) };
         let requests = stream::repeat(request).take(count).chain(stream::pending());
-        let mut service = CompileServiceClient::new(Client::new(node.config()?)?.channel());
+        let mut service = CompileServiceClient::new(Client::new(node.config())?.channel());
         anyhow::Ok((service.compile_stream(requests).await?, service))
     };
     runtime.block_on(async {
@@ -95,7 +95,7 @@ fn wave(node: &Node, new: &Shaders, known: &Shaders) -> anyhow::Result<Vec<Box<d
         for number in 0..CLIENTS_OF_EACH_KIND {
             // One says nothing, and one stops in the middle of HTTP/2's greeting.
             for greeting in ["", "PRI * HTTP/2.0\r\n"] {
-                let mut socket = TcpStream::connect(&node.address)?;
+                let mut socket = TcpStream::connect(node.address.to_string())?;
                 socket.write_all(greeting.as_bytes())?;
                 held.push(Box::new(socket));
             }

@@ -1,23 +1,25 @@
 //! An open-loop load generator. `docs/operations.md` describes its scenarios and has its figures.
 
 mod bad_clients;
-mod driver;
+mod big_disk;
+mod generator;
 mod html;
-mod limits;
-mod node;
+mod large_inputs;
+mod over_limit;
 mod overload;
 mod results;
-mod scale;
 mod scenarios;
 mod shaders;
+mod warm_scaling;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use clap::{Parser, ValueEnum, value_parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use wavesmith_loadtest::{Server, wavesmith_program};
 
 use shaders::Shaders;
 
@@ -98,6 +100,16 @@ impl Args {
     fn length(&self) -> Duration {
         Duration::from_secs(self.seconds)
     }
+
+    /// Starts a node for one scenario. Takes the text of its configuration.
+    fn node(&self, settings: &str) -> anyhow::Result<Server> {
+        self.node_through(Command::new(wavesmith_program()?), settings)
+    }
+
+    fn node_through(&self, command: Command, settings: &str) -> anyhow::Result<Server> {
+        ensure!(self.server.is_none(), "it starts nodes of its own, so it takes no --server");
+        Server::on_loopback(command, settings)
+    }
 }
 
 fn main() -> anyhow::Result<ExitCode> {
@@ -116,11 +128,11 @@ fn main() -> anyhow::Result<ExitCode> {
             Scenario::Soak => scenarios::soak,
             Scenario::Capacity => scenarios::capacity,
             Scenario::Overload => overload::run,
-            Scenario::WarmScaling => scale::warm,
-            Scenario::BigDisk => scale::big_disk,
+            Scenario::WarmScaling => warm_scaling::run,
+            Scenario::BigDisk => big_disk::run,
             Scenario::BadClients => bad_clients::run,
-            Scenario::OverLimit => limits::over_limit,
-            Scenario::LargeInputs => limits::large_inputs,
+            Scenario::OverLimit => over_limit::run,
+            Scenario::LargeInputs => large_inputs::run,
         };
         let about = scenario.to_possible_value().context("a scenario has no name")?;
         let title = format!("{}: {}", about.get_name(), about.get_help().unwrap_or_default());

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, ensure};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use wavesmith_loadtest::Server;
 
 use crate::Args;
-use crate::driver::{Call, Driver, Manner, arrivals};
-use crate::node::Node;
+use crate::generator::{Call, Generator, Manner, arrivals};
 use crate::results::Results;
 use crate::scenarios::{note_memory, open_loop_watching_memory};
 use crate::shaders::Shaders;
@@ -22,26 +22,26 @@ pub fn run(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
     one.set(first);
     others.unset(first);
     sched_setaffinity(None, &one)?;
-    let node = Node::start(args, SETTINGS)?;
+    let node = args.node(SETTINGS)?;
     sched_setaffinity(None, &others)?;
     let results = measure(args, &node, shaders.typical());
     sched_setaffinity(None, &all)?;
     results
 }
 
-fn measure(args: &Args, node: &Node, shaders: Shaders) -> anyhow::Result<Results> {
-    let driver = Driver::new(args, node.config()?, shaders)?;
-    let client = driver.warm(0..4)?;
+fn measure(args: &Args, node: &Server, shaders: Shaders) -> anyhow::Result<Results> {
+    let generator = Generator::new(args, node.config(), shaders)?;
+    let client = generator.warm(0..4)?;
     let [at_peak, flood] = ["compile at peak", "compile in overload"]
         .map(|class| Call::new(class, &client, Manner::NoRetry));
-    let peak_rate = |first: u64| driver.peak_rate(&at_peak, 4, first.., args.length() / 4);
+    let peak_rate = |first: u64| generator.peak_rate(&at_peak, 4, first.., args.length() / 4);
     let before = peak_rate(1 << 32)?;
-    let (start, length) = (driver.now(), args.length());
+    let (start, length) = (generator.now(), args.length());
     let calls = arrivals(10.0 * before, length).zip((2 << 32..).map(|shader| flood.of(shader)));
-    let memory = open_loop_watching_memory(&driver, Some(node), calls)?;
+    let memory = open_loop_watching_memory(&generator, Some(node), calls)?;
     let peak = before.midpoint(peak_rate(3 << 32)?);
 
-    let mut results = driver.results();
+    let mut results = generator.results();
     let in_time =
         results.of(flood.class).filter(|s| !s.has_failed && s.due + s.latency < start + length);
     let rate = in_time.count() as f64 / length.as_secs_f64();

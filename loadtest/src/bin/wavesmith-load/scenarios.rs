@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use wavesmith_client::Config;
 use wavesmith_client::v1::Origin;
+use wavesmith_loadtest::Server;
 
 use crate::Args;
-use crate::driver::{Call, Driver, Manner, arrivals, skewed};
-use crate::node::Node;
+use crate::generator::{Call, Generator, Manner, arrivals, skewed};
 use crate::results::{Results, Sample, Times, time};
 use crate::shaders::Shaders;
 
@@ -23,31 +23,31 @@ fn connect(
     args: &Args,
     shaders: Shaders,
     settings: &str,
-) -> anyhow::Result<(Driver, Option<Node>)> {
+) -> anyhow::Result<(Generator, Option<Server>)> {
     if let Some(server) = &args.server {
-        return Ok((Driver::new(args, Config::for_server(server)?, shaders)?, None));
+        return Ok((Generator::new(args, Config::for_server(server)?, shaders)?, None));
     }
-    let node = Node::start(args, settings)?;
-    Ok((Driver::new(args, node.config()?, shaders)?, Some(node)))
+    let node = args.node(settings)?;
+    Ok((Generator::new(args, node.config(), shaders)?, Some(node)))
 }
 
 pub fn game_start(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
-    let (driver, _node) = connect(args, shaders, "")?;
-    let client = driver.warm(0..0)?;
+    let (generator, _node) = connect(args, shaders, "")?;
+    let client = generator.warm(0..0)?;
     for (class, share) in [("first start", 0.9), ("second start", 0.1)] {
         let call = Call::new(class, &client, Manner::Player);
         let due = |shader| args.length().mul_f64(share * shader as f64 / args.shaders as f64);
-        driver.open_loop((0..args.shaders).map(|shader| (due(shader), call.of(shader))));
+        generator.open_loop((0..args.shaders).map(|shader| (due(shader), call.of(shader))));
     }
-    Ok(driver.results())
+    Ok(generator.results())
 }
 
 pub fn patch_day(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
-    let (driver, _node) = connect(args, shaders, "")?;
+    let (generator, _node) = connect(args, shaders, "")?;
     let is_patched = |shader: u64| shader % 5 == 1;
     let (mut calls, mut wanted) = (Vec::new(), skewed(args.shaders));
     for player in 0..args.players {
-        let (client, arrival) = (driver.client()?, args.length() * player / args.players);
+        let (client, arrival) = (generator.client()?, args.length() * player / args.players);
         for (frame, shader) in (0..SHADERS_FOR_EACH_PLAYER).zip(&mut wanted) {
             let class = if is_patched(shader) { "patched shader" } else { "unchanged shader" };
             calls.push((
@@ -59,10 +59,10 @@ pub fn patch_day(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
     calls.sort_by_key(|(due, _)| *due);
     let patched = calls.iter().map(|(_, call)| call.shader).filter(|&shader| is_patched(shader));
     let patched = patched.collect::<std::collections::HashSet<_>>().len();
-    driver.warm((0..args.shaders).filter(|&shader| !is_patched(shader)))?;
+    generator.warm((0..args.shaders).filter(|&shader| !is_patched(shader)))?;
     // Players stay connected to the end.
-    driver.open_loop(calls.iter().cloned());
-    let mut results = driver.results();
+    generator.open_loop(calls.iter().cloned());
+    let mut results = generator.results();
     let (players, compiles) = (args.players, results.compiles());
     results.notes.push(format!(
         "{players} players met {patched} new shaders, and caused {compiles} compiles."
@@ -71,14 +71,15 @@ pub fn patch_day(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
 }
 
 pub fn nightly(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
-    let (driver, _node) = connect(args, shaders, &format!("workers.niceness = {}", args.niceness))?;
-    let (client, half) = (driver.warm(0..args.shaders)?, args.length() / 2);
+    let (generator, _node) =
+        connect(args, shaders, &format!("workers.niceness = {}", args.niceness))?;
+    let (client, half) = (generator.warm(0..args.shaders)?, args.length() / 2);
     let hits = |class| {
         let call = Call::new(class, &client, Manner::Player);
         arrivals(args.rate.into(), half)
             .zip(skewed(args.shaders).map(move |shader| call.of(shader)))
     };
-    driver.open_loop(hits("hit, idle"));
+    generator.open_loop(hits("hit, idle"));
 
     let miss = Call::new("interactive miss", &client, Manner::Player);
     let misses = (1..).map(|number| (MISS_INTERVAL * number, miss.of(NEW + u64::from(number))));
@@ -86,14 +87,14 @@ pub fn nightly(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
         misses.take_while(|(due, _)| *due < half).chain(hits("hit, busy")).collect();
     calls.sort_by_key(|(due, _)| *due);
     let workers =
-        driver.runtime.block_on(client.capabilities())?.limits.unwrap_or_default().workers;
+        generator.runtime.block_on(client.capabilities())?.limits.unwrap_or_default().workers;
     let end = Instant::now() + half;
     let work = (2 * NEW..).take_while(move |_| Instant::now() < end);
-    let job = driver.farm_job("farm job", 16 * workers as usize, work)?;
-    driver.open_loop(calls);
+    let job = generator.farm_job("farm job", 16 * workers as usize, work)?;
+    generator.open_loop(calls);
     anyhow::ensure!(job.join().is_ok(), "the farm job panicked");
 
-    let mut results = driver.results();
+    let mut results = generator.results();
     let p99 = |class| Times::latencies(results.of(class)).within(0.99);
     let compile_time = |sample: &Sample| sample.compile_us as f64 / 1e6;
     let waits =
@@ -115,17 +116,17 @@ pub fn nightly(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
 
 pub fn soak(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
     // No entry is as small as 2 KiB.
-    let (driver, node) =
+    let (generator, node) =
         connect(args, shaders, &format!("cache.memory_size = {}", args.shaders << 11))?;
-    let client = driver.warm(0..args.shaders)?;
+    let client = generator.warm(0..args.shaders)?;
     let [known, new] =
         ["known shader", "new shader"].map(|class| Call::new(class, &client, Manner::Player));
     let calls = (1..).zip(skewed(args.shaders)).map(|(number, shader): (u64, _)| {
         if number.is_multiple_of(500) { new.of(NEW + number / 500) } else { known.of(shader) }
     });
     let calls = arrivals(args.rate.into(), args.length()).zip(calls);
-    let memory = open_loop_watching_memory(&driver, node.as_ref(), calls)?;
-    let mut results = driver.results();
+    let memory = open_loop_watching_memory(&generator, node.as_ref(), calls)?;
+    let mut results = generator.results();
     let from_memory = results.samples.iter().filter(|s| s.origin == Some(Origin::Memory)).count();
     let share = 100.0 * from_memory as f64 / results.samples.len() as f64;
     results.notes.push(format!("Memory answered {share:.1}% of the requests."));
@@ -134,17 +135,17 @@ pub fn soak(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
 }
 
 pub fn capacity(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
-    let (driver, _node) = connect(args, shaders, "")?;
-    let (client, half) = (driver.warm(0..args.shaders)?, args.length() / 2);
-    let hits = driver.peak_rate(
+    let (generator, _node) = connect(args, shaders, "")?;
+    let (client, half) = (generator.warm(0..args.shaders)?, args.length() / 2);
+    let hits = generator.peak_rate(
         &Call::new("hit", &client, Manner::Player),
         64,
         (0..args.shaders).cycle(),
         half,
     )?;
     let compiles =
-        driver.peak_rate(&Call::new("compile", &client, Manner::Farm), 32, NEW.., half)?;
-    let mut results = driver.results();
+        generator.peak_rate(&Call::new("compile", &client, Manner::Farm), 32, NEW.., half)?;
+    let mut results = generator.results();
     let bytes =
         results.of("hit").map(|s| s.elf_bytes).sum::<usize>() / results.of("hit").count().max(1);
     results.notes.push(format!("{hits:.0} hits a second, of {bytes} bytes of ELF on average; {compiles:.1} compiles a second."));
@@ -153,15 +154,15 @@ pub fn capacity(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
 
 /// Returns the node's resident MiB by the second, for as long as calls start.
 pub fn open_loop_watching_memory(
-    driver: &Driver,
-    node: Option<&Node>,
+    generator: &Generator,
+    node: Option<&Server>,
     calls: impl Iterator<Item = (Duration, Call)>,
 ) -> anyhow::Result<Vec<(f64, f64)>> {
     let (mut readings, mut next) = (Vec::new(), Duration::ZERO);
-    driver.open_loop(calls.inspect(|(due, _)| {
+    generator.open_loop(calls.inspect(|(due, _)| {
         if let Some(node) = node.filter(|_| *due >= next) {
             next = *due + Duration::from_millis(250);
-            readings.push(node.resident_mib().map(|mib| (driver.now().as_secs_f64(), mib)));
+            readings.push(node.resident_mib().map(|mib| (generator.now().as_secs_f64(), mib)));
         }
     }));
     readings.into_iter().collect()

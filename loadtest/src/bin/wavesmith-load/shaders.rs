@@ -9,6 +9,8 @@ use wavesmith_client::v1::{CompileRequest, Options, Query};
 use wavesmith_corpus::Corpus;
 use wavesmith_proto::shader_digest_from_hash;
 
+/// What generated shaders are compiled for.
+pub const GPU: &str = "gfx1030";
 const GENERATED_MODULES: u64 = 100;
 
 #[derive(Clone)]
@@ -41,7 +43,7 @@ impl Shaders {
             ensure!(!modules.is_empty(), "the corpus holds no .ll file");
             random.shuffle(&mut modules);
         } else {
-            let module = |_| Module::new(generate(&mut random).into(), "gfx1030");
+            let module = |_| Module::new(generate(&mut random).into(), GPU);
             modules.extend((0..GENERATED_MODULES).map(module));
         }
         Ok(Self { modules: modules.into(), edition: 0 })

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use wavesmith_client::Client;
-use wavesmith_client::v1::{CompileRequest, Options, Origin, SpirvPipeline, Stage};
+use wavesmith_client::v1::{CompileRequest, Origin, SpirvPipeline, Stage};
 use wavesmith_core::{Error, WaveSize};
 use wavesmith_driver::{Driver, Executable, Job};
 use wavesmith_fossilize::{Archive, Id};
@@ -131,13 +131,8 @@ impl Sides {
             executables.push(theirs.cloned());
         }
         let (pipeline, layout) = SpirvPipeline::split(pipeline);
-        let options = Some(Options { gpu: self.gpu.clone(), ..Options::default() });
-        let request = CompileRequest {
-            source: pipeline.into_source(),
-            options,
-            layout,
-            ..Default::default()
-        };
+        let request =
+            CompileRequest { layout, ..CompileRequest::new(pipeline.into_source(), &self.gpu) };
 
         let started = Instant::now();
         let reply = self.client.compile(request.clone()).await?;

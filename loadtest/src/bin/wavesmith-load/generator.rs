@@ -24,7 +24,7 @@ use crate::shaders::Shaders;
 /// Bounds the generator's memory. A request past it counts as failed.
 const MOST_UNANSWERED: usize = 100_000;
 /// The class of the requests that a server turned away with a hint of when to retry.
-pub const SHED: &str = "shed";
+const SHED: &str = "shed";
 
 #[derive(Clone, Copy)]
 pub enum Manner {
@@ -40,8 +40,8 @@ pub enum Manner {
 pub struct Call {
     /// Its row in the table.
     pub class: &'static str,
-    pub client: Client,
-    pub manner: Manner,
+    client: Client,
+    manner: Manner,
     pub shader: u64,
 }
 
@@ -55,7 +55,7 @@ impl Call {
     }
 }
 
-pub struct Driver {
+pub struct Generator {
     pub runtime: Runtime,
     config: Config,
     shared: Arc<Shared>,
@@ -74,7 +74,7 @@ struct Record {
     faults: BTreeMap<String, usize>,
 }
 
-impl Driver {
+impl Generator {
     pub fn new(args: &Args, config: Config, shaders: Shaders) -> anyhow::Result<Self> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let record = Mutex::new(Record {
@@ -133,7 +133,7 @@ impl Driver {
     }
 
     /// Keeps `width` calls under way, as a batch job does.
-    pub fn closed_loop<I: Iterator<Item = u64>>(
+    fn closed_loop<I: Iterator<Item = u64>>(
         &self,
         call: &Call,
         width: usize,

@@ -1,57 +1,25 @@
-//! How the service scales with workers, and with entries on disk.
+//! How a start and a lookup scale with the entries on disk.
 
 use std::path::Path;
-use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use futures_util::stream;
 use wavesmith_client::Client;
 use wavesmith_client::v1::cache_service_client::CacheServiceClient;
-use wavesmith_client::v1::{CompileRequest, ExportRequest, ImportRequest, Options, Origin, Query};
-use wavesmith_loadtest::{median, run, wavesmith_program};
+use wavesmith_client::v1::{
+    CompileRequest, ExportRequest, ImportRequest, Origin, PurgeRequest, Query,
+};
+use wavesmith_loadtest::Server;
 
 use crate::Args;
-use crate::node::Node;
 use crate::results::{Results, Sample, Times, time};
-use crate::shaders::Shaders;
+use crate::shaders::{GPU, Shaders};
 
 const SMALL_CACHE: u64 = 1000;
 
-pub fn warm(args: &Args, shaders: Shaders) -> anyhow::Result<Results> {
-    ensure!(args.server.is_none(), "it compiles on this machine, so it takes no --server");
-    let folder = tempfile::tempdir()?;
-    for shader in 0..args.shaders {
-        let request = shaders.request(shader);
-        let gpu = folder.path().join(request.options.unwrap_or_default().gpu);
-        std::fs::create_dir_all(&gpu)?;
-        std::fs::write(gpu.join(format!("{shader}.ll")), request.source)?;
-    }
-    let seconds_with = |workers| {
-        let (cache, started) = (tempfile::tempdir()?, Instant::now());
-        let mut warm = Command::new(wavesmith_program()?);
-        run(warm
-            .arg("warm")
-            .arg(folder.path())
-            .args(["--jobs", workers, "--cache-dir"])
-            .arg(cache.path()))?;
-        anyhow::Ok(started.elapsed().as_secs_f64())
-    };
-    let (mut rounds, started) = (Vec::new(), Instant::now());
-    while rounds.is_empty() || started.elapsed() < args.length() {
-        rounds.push([seconds_with("1")?, seconds_with("2")?]);
-    }
-    let [one, two] = [0, 1].map(|index| time(median(rounds.iter().map(|round| round[index]))));
-    let (ratio, count) = (median(rounds.iter().map(|[one, two]| one / two)), rounds.len());
-    let note = format!(
-        "{} shaders take {one} with one worker and {two} with two: {ratio:.2} times as fast, in the median of {count} rounds.",
-        args.shaders
-    );
-    Ok(Results { notes: vec![note], ..Results::default() })
-}
-
 #[tokio::main(flavor = "current_thread")]
-pub async fn big_disk(args: &Args, _: Shaders) -> anyhow::Result<Results> {
+pub async fn run(args: &Args, _: Shaders) -> anyhow::Result<Results> {
     let temporary = tempfile::tempdir()?;
     let folder = std::path::absolute(args.keep.as_deref().unwrap_or(temporary.path()))?;
     let (mut results, mut nodes) = (Results::default(), Vec::new());
@@ -87,16 +55,13 @@ pub async fn big_disk(args: &Args, _: Shaders) -> anyhow::Result<Results> {
     Ok(results)
 }
 
-fn start_on(args: &Args, folder: &Path) -> anyhow::Result<(Node, Client)> {
+fn start_on(args: &Args, folder: &Path) -> anyhow::Result<(Server, Client)> {
     let folder = serde_json::to_string(folder)?;
-    let node = Node::start(
-        args,
-        &format!(
-            "cache = {{ dir = {folder}, memory_size = 0, disk_size = '1 TiB' }}\n\
+    let node = args.node(&format!(
+        "cache = {{ dir = {folder}, memory_size = 0, disk_size = '1 TiB' }}\n\
          clients = [{{ anonymous = true, rights = ['lookup', 'compile', 'administer'] }}]"
-        ),
-    )?;
-    let client = Client::new(node.config()?)?;
+    ))?;
+    let client = Client::new(node.config())?;
     Ok((node, client))
 }
 
@@ -115,12 +80,10 @@ async fn fill(client: &Client, entries: u64) -> anyhow::Result<()> {
         return Ok(());
     }
     let mut cache = CacheServiceClient::new(client.channel());
-    let stale =
-        wavesmith_client::v1::PurgeRequest { min_age_seconds: Some(0), ..Default::default() };
+    let stale = PurgeRequest { min_age_seconds: Some(0), ..Default::default() };
     cache.purge(stale).await?;
-    let options = Some(Options { gpu: "gfx1030".to_owned(), ..Options::default() });
-    let source = "define amdgpu_ps float @main(float %x) { ret float %x }".into();
-    let request = CompileRequest { source, options, ..CompileRequest::default() };
+    let request =
+        CompileRequest::new("define amdgpu_ps float @main(float %x) { ret float %x }", GPU);
     // The write to the disk goes on behind the reply.
     while client.compile(request.clone()).await?.origin() != Origin::Disk {}
     let exported = cache.export(ExportRequest::default()).await?.into_inner().message().await?;
