@@ -170,6 +170,47 @@ fn every_field_crosses_the_header_intact() {
 }
 
 #[test]
+fn what_only_spirv_has_crosses_the_header_intact() {
+    let (server, source) =
+        (Server::start(), std::fs::read(support::example("tonemap.spv")).unwrap());
+    let printed = support::run(&mut host("spirv", &server.unix, PATIENT_MS), &source);
+    let code = server.client().compile(request(source, "navi21")).unwrap().code.unwrap();
+    let (user_data, sets) = (&code.stages[0].user_data, code.layout.unwrap().sets);
+    assert!(!user_data.is_empty() && !sets.is_empty());
+    let mut expected: String =
+        user_data.iter().map(|d| format!("{} {}\n", d.kind, d.index)).collect();
+    for (set, b) in sets.iter().flat_map(|set| set.bindings.iter().map(move |b| (set.set, b))) {
+        let numbers =
+            [set, b.binding, b.kind as u32, b.count, b.offset, b.stride, b.sampler_offset];
+        writeln!(expected, "{numbers:?}").unwrap();
+    }
+    assert_eq!(String::from_utf8(printed).unwrap(), expected);
+}
+
+/// The library passes these numbers through, so the header must have each of the API's.
+#[test]
+fn the_headers_enums_are_those_of_the_api() {
+    let read = |path: &str| std::fs::read_to_string(in_checkout(path)).unwrap();
+    let header = read("client/c/include/wavesmith.h").replace([',', '\n'], " ");
+    for (file, in_api, in_header) in [
+        ("error", "CAUSE_", ""),
+        ("layout", "DESCRIPTOR_KIND_", ""),
+        ("code_object", "ABI_", "ABI_"),
+        ("code_object", "STAGE_KIND_", "STAGE_"),
+        ("code_object", "USER_DATA_KIND_", "USER_"),
+    ] {
+        let api = read(&format!("proto/wavesmith/v1/{file}.proto"));
+        let values =
+            api.lines().filter_map(|line| line.trim().strip_prefix(in_api)?.strip_suffix(';'));
+        let values: Vec<_> = values.collect();
+        assert!(values.len() > 1 && values[0] == "UNSPECIFIED = 0", "{in_api}");
+        for value in &values[1..] {
+            assert!(header.contains(&format!(" WAVESMITH_{in_header}{value} ")), "{in_api}{value}");
+        }
+    }
+}
+
+#[test]
 fn messages_of_16_mib_pass_each_way() {
     assert!(describe(&large_shader()).elf.len() > LARGE);
 }

@@ -99,6 +99,22 @@ static void describe(void)
     wavesmith_code_free(code);
 }
 
+/* Compiles a small SPIR-V module from standard input, and prints its user data and bindings. */
+static void describe_spirv(void)
+{
+    static char source[1 << 16];
+    wavesmith_request request = request_for(source, fread(source, 1, sizeof source, stdin));
+    wavesmith_code *code;
+    assert(wavesmith_compile(client, &request, &code, NULL) == WAVESMITH_OK);
+    const wavesmith_stage *stage = code->stages[0];
+    for (size_t i = 0; i < stage->user_data_count; i++)
+        printf("%d %u\n", stage->user_data[i].kind, stage->user_data[i].index);
+    for (const wavesmith_binding *b = code->bindings; b < code->bindings + code->binding_count; b++)
+        printf("[%u, %u, %d, %u, %u, %u, %u]\n", b->set, b->binding, b->kind, b->count, b->offset,
+               b->stride, b->sampler_offset);
+    wavesmith_code_free(code);
+}
+
 static void expect(const wavesmith_request *request, wavesmith_status status, const char *words)
 {
     wavesmith_code *code = (wavesmith_code *)&code;
@@ -197,6 +213,8 @@ int main(int argc, char **argv)
     assert(wavesmith_client_create(&config, &client, NULL) == WAVESMITH_OK);
     if (!strcmp(argv[1], "describe"))
         describe();
+    else if (!strcmp(argv[1], "spirv"))
+        describe_spirv();
     else if (!strcmp(argv[1], "misuse"))
         misuse();
     else if (!strcmp(argv[1], "fork"))

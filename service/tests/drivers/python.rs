@@ -51,8 +51,5 @@ fn the_installed_package_passes_its_tests() {
     let mut pytest = python();
     pytest.args(["pytest", "-q", "-p", "no:cacheprovider"]).arg(package.join("tests"));
     pytest.env("PYTHONPATH", "site").env("WAVESMITH_FIXTURES", fixtures.to_string());
-    let output = pytest.output().unwrap();
-    let [report, errors] =
-        [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-    assert!(output.status.success(), "{report}{errors}");
+    output_of(&mut pytest);
 }

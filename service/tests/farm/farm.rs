@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -13,7 +12,7 @@ use tempfile::TempDir;
 use wavesmith_client::v1::{CompileRequest, CompileResponse};
 use wavesmith_client::{Config, Tls, blocking};
 
-use crate::support::{eventually, in_checkout, request, shader, wavesmith};
+use crate::support::{eventually, get, in_checkout, metric, request, shader, wavesmith};
 
 pub const NODES: [&str; 3] = ["node1", "node2", "node3"];
 
@@ -115,15 +114,12 @@ impl Farm {
         self.resume(nodes);
     }
 
-    /// The sum of one node's series that start with `series`.
-    pub fn metric(&self, node: &str, series: &str) -> f64 {
-        let page = get(self.address(&format!("{node}-metrics")), "/metrics").unwrap();
-        let wanted = page.lines().filter(|line| line.starts_with(series));
-        wanted.filter_map(|line| line.rsplit_once(' ')?.1.parse::<f64>().ok()).sum()
+    pub fn metric(&self, node: &str, name: &str, label: &str) -> f64 {
+        metric(self.address(&format!("{node}-metrics")), name, label)
     }
 
     pub fn compiles(&self, nodes: &[&str]) -> f64 {
-        nodes.iter().map(|node| self.metric(node, "wavesmith_compile_seconds_count")).sum()
+        nodes.iter().map(|node| self.metric(node, "wavesmith_compile_seconds_count", "")).sum()
     }
 
     /// Returns whether it ended well.
@@ -147,16 +143,6 @@ pub fn local_farm() -> Command {
     command
 }
 
-/// The body of a page, if the answer is 200.
-pub fn get(address: &str, path: &str) -> Option<String> {
-    let (mut stream, mut reply) = (TcpStream::connect(address).ok()?, String::new());
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
-    stream.read_to_string(&mut reply).ok()?;
-    let (head, body) = reply.split_once("\r\n\r\n")?;
-    (head.split(' ').nth(1) == Some("200")).then(|| body.to_owned())
-}
-
-/// The output of a program that must succeed.
 pub fn small(number: usize) -> CompileRequest {
     request(shader(number), "gfx1030")
 }

@@ -116,8 +116,10 @@ fn restarting_every_node_in_turn_fails_no_request() {
 fn stopping_the_store_fails_no_request_even_without_retries() {
     no_request_fails_during(0, |farm, carry_on| {
         farm.stop(&["store"], Signal::KILL);
-        let skipped = r#"wavesmith_cache_faults_total{tier="shared",kind="skipped"}"#;
-        eventually("a node to miss the store", || farm.metric("node1", skipped) > 0.0);
+        let skipped = r#"tier="shared",kind="skipped""#;
+        eventually("a node to miss the store", || {
+            farm.metric("node1", "wavesmith_cache_faults_total", skipped) > 0.0
+        });
         carry_on();
         farm.resume(&["store"]);
         let log = || std::fs::read_to_string(farm.path("node1/log")).unwrap();

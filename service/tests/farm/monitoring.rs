@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::farm::{Farm, get, small};
-use crate::support::{eventually, in_checkout};
+use crate::farm::{Farm, small};
+use crate::support::{eventually, get, in_checkout};
 
 fn ask(farm: &Farm, path: &str) -> Value {
     let page = get(farm.address("prometheus"), path).unwrap_or_else(|| panic!("refused: {path}"));

@@ -60,8 +60,8 @@ fn damaged_objects_are_compiled_again_and_replaced() {
         })
     };
     assert_eq!(origins(), [Origin::Miss, Origin::Miss, Origin::Miss, Origin::Miss, Origin::Shared]);
-    let damaged = r#"wavesmith_cache_faults_total{tier="shared",kind="damaged"}"#;
-    assert_eq!(farm.metric(NODE, damaged), 4.0);
+    let damaged = r#"tier="shared",kind="damaged""#;
+    assert_eq!(farm.metric(NODE, "wavesmith_cache_faults_total", damaged), 4.0);
     farm.replace(&[NODE]);
     assert_eq!(origins(), [Origin::Shared; 5]);
 
@@ -84,7 +84,7 @@ fn a_frozen_store_costs_only_hits() {
         assert_eq!((reply.origin(), elf(&reply)), (Origin::Miss, elf(earlier)));
     }
     // Each miss would read twice, but only a few reads waited for the store.
-    let waits = farm.metric(NODE, r#"wavesmith_shared_seconds_count{operation="read"}"#);
+    let waits = farm.metric(NODE, "wavesmith_shared_seconds_count", r#"operation="read""#);
     assert!((3.0..20.0).contains(&waits), "{waits}");
 
     farm.signal("store", Signal::CONT);

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
-use wavesmith_client::v1::{CompileRequest, Options};
+use wavesmith_client::v1::CompileRequest;
 use wavesmith_client::{Config, blocking};
 
 /// `wavesmith serve` on a Unix socket and a loopback port, with a cache folder of its own.
@@ -109,19 +109,11 @@ impl Server {
     }
 
     pub fn metrics_page(&self) -> String {
-        let mut stream = TcpStream::connect(&self.metrics).unwrap();
-        stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-        let mut page = String::new();
-        stream.read_to_string(&mut page).unwrap();
-        page
+        get(&self.metrics, "/metrics").unwrap()
     }
 
-    /// The sum of a metric's series whose labels hold `label`, such as `cache="miss"`.
     pub fn metric(&self, name: &str, label: &str) -> f64 {
-        let is_wanted =
-            |line: &&str| line.split(['{', ' ']).next() == Some(name) && line.contains(label);
-        let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
-        self.metrics_page().lines().filter(is_wanted).map(value).sum()
+        metric(&self.metrics, name, label)
     }
 
     pub fn compiles(&self) -> f64 {
@@ -136,13 +128,29 @@ impl Drop for Server {
     }
 }
 
+/// The body of a page, if the answer is 200.
+pub fn get(address: &str, path: &str) -> Option<String> {
+    let (mut stream, mut reply) = (TcpStream::connect(address).ok()?, String::new());
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;
+    stream.read_to_string(&mut reply).ok()?;
+    let (head, body) = reply.split_once("\r\n\r\n")?;
+    (head.split(' ').nth(1) == Some("200")).then(|| body.to_owned())
+}
+
+/// The sum of a metric's series whose labels hold `label`, such as `cache="miss"`.
+pub fn metric(address: &str, name: &str, label: &str) -> f64 {
+    let is_wanted =
+        |line: &&str| line.split(['{', ' ']).next() == Some(name) && line.contains(label);
+    let value = |line: &str| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
+    get(address, "/metrics").unwrap().lines().filter(is_wanted).map(value).sum()
+}
+
 pub fn wavesmith() -> Command {
     Command::new(env!("CARGO_BIN_EXE_wavesmith"))
 }
 
 pub fn request(source: impl Into<Bytes>, gpu: &str) -> CompileRequest {
-    let options = Some(Options { gpu: gpu.to_owned(), ..Options::default() });
-    CompileRequest { source: source.into(), options, ..CompileRequest::default() }
+    CompileRequest::new(source, gpu)
 }
 
 /// A small compute shader, different for each `number`.
@@ -175,7 +183,13 @@ pub fn run(command: &mut Command, input: &[u8]) -> Vec<u8> {
         scope.spawn(move || stdin.write_all(input));
         child.wait_with_output().unwrap()
     });
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let text = String::from_utf8_lossy;
+    assert!(
+        output.status.success(),
+        "{command:?}: {}{:.9000}",
+        text(&output.stderr),
+        text(&output.stdout)
+    );
     output.stdout
 }
 
