@@ -11,8 +11,8 @@ use std::sync::LazyLock;
 use rustix::process::{Signal, WaitOptions, waitpid};
 use wavesmith_client::v1::{self, relocation::Target};
 
-use crate::support::{self, Server, eventually, request};
-use crate::{LARGE, TOKEN, guarded_server, in_checkout, large_shader, output_of};
+use crate::support::{self, Server, TOKEN, eventually, request};
+use crate::{LARGE, in_checkout, large_shader, output_of};
 
 const PATIENT_MS: &str = "60000";
 
@@ -227,7 +227,7 @@ fn one_client_serves_many_threads_and_forked_children() {
 
 #[test]
 fn a_token_is_sent_and_its_lack_is_named() {
-    let server = guarded_server();
+    let server = Server::guarded();
     let outcome = |command: &mut Command| String::from_utf8(support::run(command, b"\n")).unwrap();
     let follow = || host("follow", &server.tcp, PATIENT_MS);
     assert!(outcome(&mut follow()).starts_with("7 "));

@@ -6,8 +6,8 @@ use serde_json::json;
 use wavesmith_client::shader_digest;
 use wavesmith_client::v1::Options;
 
-use crate::support::Server;
-use crate::{TOKEN, guarded_server, in_checkout, large_shader, output_of};
+use crate::support::{Server, TOKEN};
+use crate::{in_checkout, large_shader, output_of};
 
 /// Every option alone and together, with the digest that Rust gives it.
 fn digests() -> serde_json::Value {
@@ -32,7 +32,7 @@ fn digests() -> serde_json::Value {
 
 #[test]
 fn the_installed_package_passes_its_tests() {
-    let (server, guarded) = (Server::start(), guarded_server());
+    let (server, guarded) = (Server::start(), Server::guarded());
     let (package, folder) = (in_checkout("client/python"), server.folder.path());
     let python = || {
         let mut command = Command::new("python3");

@@ -1,4 +1,4 @@
-//! Archives, the driver back end and the Vulkan layer, on Debian's Mesa with no GPU.
+//! Archives, the driver back end, the Vulkan layer and the Mesa shim, on Debian's Mesa with no GPU.
 
 mod archives;
 mod backend;
@@ -8,5 +8,7 @@ mod layer;
 mod mesa;
 mod prefetch;
 mod programs;
+mod relay;
+mod shim;
 #[path = "../support/mod.rs"]
 mod support;

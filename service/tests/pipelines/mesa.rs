@@ -12,18 +12,22 @@ use crate::support::{self, Server, run};
 
 pub const GPUS: [&str; 3] = ["navi21", "navi31", "gfx1201"];
 
-pub static DRIVERS: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("drivers");
+/// Holds the newest Mesa.
+pub static DRIVERS: LazyLock<PathBuf> =
+    LazyLock::new(|| fetched("drivers", &["--package", "vulkan-validationlayers,vulkan-tools"]));
+
+/// A folder with the one driver that `wavesmith driver add` fetches under these options.
+pub fn fetched(name: &str, options: &[&str]) -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     // Each test may be a process of its own.
     let lock = File::create(folder.with_extension("lock")).unwrap();
     lock.lock().unwrap();
     if Driver::read_all(&folder).0.is_empty() {
         let mut add = support::wavesmith();
-        add.args(["driver", "add", "--package", "vulkan-validationlayers,vulkan-tools"]);
-        run(add.env("WAVESMITH_DRIVERS_DIR", &folder), b"");
+        run(add.args(["driver", "add"]).args(options).env("WAVESMITH_DRIVERS_DIR", &folder), b"");
     }
     folder
-});
+}
 
 pub fn radv() -> Driver {
     Driver::read_all(&DRIVERS).0.remove(0)
@@ -46,6 +50,7 @@ pub fn wavesmith() -> Command {
     command
 }
 
+#[derive(Default)]
 pub struct Ran {
     pub succeeded: bool,
     pub lines: Vec<Value>,

@@ -14,6 +14,8 @@ use tempfile::TempDir;
 use wavesmith_client::v1::CompileRequest;
 use wavesmith_client::{Config, blocking};
 
+pub const TOKEN: &str = "a-token-that-only-these-tests-know";
+
 /// `wavesmith serve` on a Unix socket and a loopback port, with a cache folder of its own.
 pub struct Server {
     process: Child,
@@ -34,6 +36,15 @@ impl Server {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("config.toml"), config).unwrap();
         Self::in_folder(Arc::new(folder), "socket")
+    }
+
+    /// Serves only those who show [`TOKEN`].
+    pub fn guarded() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let config = "[[clients]]\ntoken_file = 'token'\nrights = ['lookup', 'compile']";
+        std::fs::write(folder.path().join("config.toml"), config).unwrap();
+        std::fs::write(folder.path().join("token"), TOKEN).unwrap();
+        Self::in_folder(folder.into(), "socket")
     }
 
     /// Another server with the same configuration and cache folder.
