@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::FileExt;
 use std::process::ExitCode;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -18,15 +19,17 @@ use crate::sandbox::{self, Policy};
 use crate::{EXIT_OUT_OF_MEMORY, Hello, Reply, Task, Terms, frame};
 
 /// A worker that once grew past this retires, which hands all of its memory back.
-const RETIRE_ABOVE_KIB: libc::c_long = 256 << 10;
+const RETIRE_LIBRARY_ABOVE_KIB: u64 = 256 << 10;
 /// LLVM's heap creeps up to this through fragmentation, long after real shaders' needs are met.
-const RETIRE_SEALED_ABOVE_KIB: libc::c_long = 176 << 10;
+const RETIRE_SEALED_ABOVE_KIB: u64 = 176 << 10;
 
 unsafe extern "C" {
     fn mi_collect(force: bool);
 }
 
 static PARENT: OnceLock<File> = OnceLock::new();
+/// Opened before the sandbox closes.
+static OWN_STATUS: OnceLock<File> = OnceLock::new();
 
 /// A compiler that needs nothing but memory.
 pub trait Sealed {
@@ -62,7 +65,7 @@ pub fn serve<C: Sealed>(start: impl FnOnce() -> C) -> ExitCode {
                 Task::Compile => Done::Compiled(timed(|| compiler.compile(&job))),
                 Task::Assemble => Done::Assembled(timed(|| compiler.assemble(job.source))),
             };
-            Ok(Reply { report, is_last: peak_memory_kib() > RETIRE_SEALED_ABOVE_KIB })
+            Ok(Reply { report, is_last: peak_memory_kib()? > RETIRE_SEALED_ABOVE_KIB })
         })
     })
 }
@@ -91,7 +94,8 @@ pub fn serve_library<L: Library>(load: impl FnOnce() -> L) -> ExitCode {
         let policy = Policy::Library { readable: &terms.readable };
         let ended = answer_jobs(parent, sandbox::confine(terms.limits.memory, policy), |buffer| {
             let report = library.run(frame::receive(parent, buffer)?);
-            Ok(Reply { report, is_last: library.is_worn_out() })
+            let is_last = library.is_worn_out() || peak_memory_kib()? > RETIRE_LIBRARY_ABOVE_KIB;
+            Ok(Reply { report, is_last })
         });
         // Ending the process frees everything, and cannot crash as the library's own clean-up might.
         std::mem::forget(library);
@@ -122,6 +126,7 @@ pub fn give_up(error: Error) -> ! {
 
 fn meet_parent() -> io::Result<(&'static File, Terms)> {
     close_inherited_descriptors()?;
+    let _ = OWN_STATUS.set(File::open("/proc/self/status")?);
     // A server does without huge pages, and its children inherit that. A compiler gains from them.
     let _ = rustix::thread::disable_transparent_huge_pages(false);
     let socket = io::stdin().as_fd().try_clone_to_owned()?;
@@ -155,8 +160,7 @@ fn answer_jobs<R: Serialize>(
     frame::send(parent, &Hello { sandbox_gaps })?;
     let mut buffer = Vec::new();
     loop {
-        let mut reply = answer_next(&mut buffer)?;
-        reply.is_last |= peak_memory_kib() > RETIRE_ABOVE_KIB;
+        let reply = answer_next(&mut buffer)?;
         frame::send(parent, &reply)?;
         if reply.is_last {
             return Ok(());
@@ -212,13 +216,16 @@ fn exit_when_out_of_memory() {
     unsafe { mi_register_error(on_error, std::ptr::null_mut()) };
 }
 
-fn peak_memory_kib() -> libc::c_long {
-    // SAFETY: `rusage` is plain integers, and the call only writes to it.
-    unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage.ru_maxrss
+/// The most that this process has had resident. `getrusage` will not do: its figure starts at the
+/// parent's, so the workers of a large service would each retire after one job.
+fn peak_memory_kib() -> io::Result<u64> {
+    let (mut status, mut piece) = (Vec::new(), [0; 4096]);
+    let file = OWN_STATUS.get().expect("the parent was met");
+    while let length @ 1.. = file.read_at(&mut piece, status.len() as u64)? {
+        status.extend(&piece[..length]);
     }
+    let peak = |line: &str| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok();
+    Ok(String::from_utf8_lossy(&status).lines().find_map(peak).unwrap_or(0))
 }
 
 /// Skips destructors, which a compiler that stopped half-way could not survive.

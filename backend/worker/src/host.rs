@@ -7,7 +7,8 @@ use std::process::{Command, Stdio};
 
 use crate::Program;
 
-/// How to start a worker that loads a library. Only the operator's settings may go in here.
+/// How to start a worker. The default suits one that loads no library. Only the operator's settings
+/// may go in here.
 #[derive(Clone, Debug, Default)]
 pub struct Host {
     /// A dynamic linker to use in place of this system's, for a library built on another C library.

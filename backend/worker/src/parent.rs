@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -48,7 +48,7 @@ impl Restart {
 /// The kernel ends the process when the thread that started it exits.
 pub struct Worker {
     program: Arc<Program>,
-    host: Option<Host>,
+    host: Host,
     limits: Limits,
     on_restart: fn(Restart),
     process: Option<Process>,
@@ -56,12 +56,12 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(program: Arc<Program>, limits: Limits, on_restart: fn(Restart)) -> Self {
-        Self { program, host: None, limits, on_restart, process: None }
+        Self { program, host: Host::default(), limits, on_restart, process: None }
     }
 
     /// For a program that calls [`crate::child::serve_library`].
     pub fn hosting(self, host: Host) -> Self {
-        Self { host: Some(host), ..self }
+        Self { host, ..self }
     }
 
     /// Starts the process, and returns the parts of its sandbox that the kernel lacks.
@@ -76,7 +76,7 @@ impl Worker {
     }
 
     fn take_process(&mut self) -> Result<Process, Error> {
-        let start = || Process::start(&self.program, self.host.as_ref(), self.limits);
+        let start = || Process::start(&self.program, &self.host, self.limits);
         self.process.take().map_or_else(start, Ok).map_err(|error| {
             Error::unavailable(format!("cannot start a compiler process: {error}"))
         })
@@ -135,26 +135,16 @@ struct Process {
 }
 
 impl Process {
-    fn start(program: &Program, host: Option<&Host>, limits: Limits) -> io::Result<Self> {
+    fn start(program: &Program, host: &Host, limits: Limits) -> io::Result<Self> {
         let (socket, child_socket) = UnixStream::pair()?;
         let (stderr, child_stderr) = UnixStream::pair()?;
         stderr.set_nonblocking(true)?;
         socket.set_write_timeout(Some(START_TIME_LIMIT))?;
-        let readable = host.map(|host| host.readable.clone()).unwrap_or_default();
-        frame::send(&socket, &Terms { limits, readable })?;
-        let mut command = match host {
-            Some(host) => {
-                // A library's chatter is lost once the socket is full, and does not stall the job.
-                child_stderr.set_nonblocking(true)?;
-                host.command(program)?
-            }
-            None => {
-                let mut command = program.command();
-                command.env_clear().stdout(Stdio::null());
-                command
-            }
-        };
-        let child = command
+        frame::send(&socket, &Terms { limits, readable: host.readable.clone() })?;
+        // A library's chatter is lost once the socket is full, and does not stall the job.
+        child_stderr.set_nonblocking(true)?;
+        let child = host
+            .command(program)?
             // mimalloc's usual 1 GiB reservation would count against the memory limit.
             .env("MIMALLOC_ARENA_RESERVE", "64MiB")
             // Ctrl-C is for the service, which lets running compiles finish.
@@ -179,8 +169,8 @@ impl Process {
     ) -> io::Result<Reply<R>> {
         self.wait_for_hello()?;
         frame::send(&self.socket, job)?;
-        // Warnings from earlier jobs must neither fill the socket nor explain this job's crash.
         let reply = self.receive(time_limit)?;
+        // This job's warnings must neither fill the socket nor explain a later job's crash.
         self.drain_stderr();
         Ok(reply)
     }

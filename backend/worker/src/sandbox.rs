@@ -71,7 +71,6 @@ const LIBRARY_CALLS: &[libc::c_long] = &[
     libc::SYS_newfstatat,
     libc::SYS_statx,
     libc::SYS_lseek,
-    libc::SYS_pread64,
     libc::SYS_getdents64,
     libc::SYS_readlinkat,
     libc::SYS_faccessat,
@@ -96,6 +95,7 @@ fn filter_system_calls(policy: Policy<'_>) -> Result {
     use libc::*;
     let unconditional = [
         SYS_read,
+        SYS_pread64,
         SYS_ppoll,
         SYS_write,
         SYS_writev,

@@ -1,23 +1,38 @@
 //! A node with more work than workers. `wavesmith-load` measures the times; here is the order.
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use rustix::process::{Signal, kill_process};
 use wavesmith_client::Client;
 use wavesmith_client::v1::compile_service_client::CompileServiceClient;
 use wavesmith_client::v1::{CompileRequest, Origin, Priority};
+use wavesmith_core::{Compiler, Job, Options};
+use wavesmith_worker::{Limits, Program, Worker};
 
 use crate::farm::{slow, small};
-use crate::support::Server;
+use crate::support::{Server, shader};
+
+/// The kernel starts a child's `ru_maxrss` at its parent's peak.
+#[test]
+fn a_service_that_has_grown_large_keeps_its_workers() {
+    drop(std::hint::black_box(vec![1u8; 300 << 20]));
+    let program = Program::open(env!("CARGO_BIN_EXE_wavesmith-llvm-worker").as_ref()).unwrap();
+    let limits = Limits { time: Duration::from_secs(60), memory: 2 << 30 };
+    let mut worker = Worker::new(program.into(), limits, |why| panic!("it was {}", why.name()));
+    let (source, options) = (shader(0), Options::new("gfx1030".parse().unwrap()));
+    let job = Job { source: source.as_bytes(), options, values: Default::default() };
+    worker.compile(&job).result.unwrap();
+}
 
 async fn until(server: &Server, metric: &str, label: &str, value: f64) {
     let reached = async {
         while server.metric(metric, label) != value {
-            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+            tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
-    tokio::time::timeout(std::time::Duration::from_secs(60), reached).await.expect(metric);
+    tokio::time::timeout(Duration::from_secs(60), reached).await.expect(metric);
 }
 
 #[tokio::test]

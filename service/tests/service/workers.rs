@@ -131,7 +131,7 @@ fn assembly_cannot_read_a_file() {
 }
 
 #[test]
-fn a_worker_holds_nothing_but_its_own_sockets_and_dies_with_the_server() {
+fn a_worker_holds_nothing_but_its_own_sockets_and_status_and_dies_with_the_server() {
     let server = Server::with_config("workers.count = 1");
     server.client().compile(request(shader(0), "gfx1030")).unwrap();
     let process = format!("/proc/{}", server.workers()[0].as_raw_nonzero());
@@ -141,8 +141,10 @@ fn a_worker_holds_nothing_but_its_own_sockets_and_dies_with_the_server() {
     assert!(
         read("environ").split_terminator('\0').all(|variable| variable.starts_with("MIMALLOC_"))
     );
-    let descriptors: Vec<_> = std::fs::read_dir(format!("{process}/fd")).unwrap().collect();
-    assert_eq!(descriptors.len(), 4);
+    let held = std::fs::read_dir(format!("{process}/fd")).unwrap();
+    let held = held.map(|fd| fd.unwrap().path().read_link().unwrap().display().to_string());
+    let (sockets, files): (Vec<_>, Vec<_>) = held.partition(|name| name.starts_with("socket:"));
+    assert_eq!((sockets.len(), files.join(" ")), (3, format!("/dev/null {process}/status")));
     assert!(!server.log().contains("not fully confined"));
 
     let _frozen = crate::cache::freeze_workers(&server);
