@@ -21,7 +21,7 @@ use crate::replay::{Device, Entry, Features, Purpose, Replay};
 const MOST_PIPELINES: usize = 300;
 const MOST_DEVICES: usize = 8;
 
-/// The `main` of a worker that [`crate::Driver::worker`] started.
+/// The `main` of a worker that [`crate::Description::worker`] started.
 pub fn serve() -> ExitCode {
     serve_library(|| {
         let library = std::env::var_os(LIBRARY_VARIABLE).unwrap_or_default();

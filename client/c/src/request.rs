@@ -78,8 +78,7 @@ impl Config {
             config.token = Some(token.parse()?);
         }
         if self.timeout_ms != 0 {
-            // Seven weeks is as good as for ever, and overflows no clock.
-            config.timeout = Duration::from_millis(self.timeout_ms.min(u32::MAX.into()));
+            config.timeout = Duration::from_millis(self.timeout_ms);
         }
         let [authority, certificate, key] = self
             .tls_files

@@ -18,7 +18,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub use service::Service;
 pub use settings::{
     backend_from_env, backend_named, config_for, is_switched_on, parsed_variable, timeout_from_env,
-    variable,
 };
 use wavesmith_client::Error;
 

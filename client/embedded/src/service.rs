@@ -3,9 +3,8 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use tokio::runtime::{Builder, Runtime};
 use wavesmith_client::v1::{CompileRequest, CompileResponse};
-use wavesmith_client::{Client, Config, Error};
+use wavesmith_client::{Client, Config, Error, blocking};
 
 use crate::breaker::{Breaker, Permit};
 use crate::per_process::PerProcess;
@@ -21,9 +20,8 @@ pub struct Service {
 }
 
 struct Connection {
-    client: Client,
+    client: blocking::Client,
     breaker: Mutex<Breaker>,
-    runtime: Runtime,
 }
 
 impl Service {
@@ -50,11 +48,11 @@ impl Service {
             let permit = connection.breaker().admit(Instant::now())?;
             let _sigpipe = sigpipe::Muted::new();
             if permit == Permit::Probe {
-                let probed = connection.runtime.block_on(self.probe(&connection.client));
+                let probed = connection.client.run(async |client| self.probe(client).await);
                 connection.breaker().record_probe(probed.as_ref().err(), Instant::now());
                 probed?;
             }
-            let result = connection.runtime.block_on(call(&connection.client));
+            let result = connection.client.run(call);
             connection.breaker().record_call(result.as_ref().err(), Instant::now());
             result
         })
@@ -68,11 +66,8 @@ impl Service {
 
     fn connection(&self) -> Result<&Connection, Error> {
         let open = || {
-            let runtime = Builder::new_current_thread().enable_all().build();
-            let runtime =
-                runtime.map_err(|error| Error::unavailable(format!("no I/O: {error}")))?;
-            let client = runtime.block_on(async { Client::new(self.config.clone()) })?;
-            Ok(Connection { client, breaker: Mutex::default(), runtime })
+            let client = blocking::Client::new(self.config.clone())?;
+            Ok(Connection { client, breaker: Mutex::default() })
         };
         self.connection.get_or_try(|| contain(open))
     }

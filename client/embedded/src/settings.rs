@@ -5,17 +5,12 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use wavesmith_client::v1::Backend;
-use wavesmith_client::{Config, Error};
+use wavesmith_client::{Config, Error, variable};
 
 /// Long enough for LLVM's slowest real shaders.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Enough to replace a connection that the server closed while the host was idle.
 const RETRIES: u32 = 2;
-
-/// An environment variable, unless it is unset or empty.
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
 
 /// A [`variable`] that must be `what` if it is set.
 pub fn parsed_variable<T: FromStr>(name: &str, what: &str) -> Result<Option<T>, Error> {

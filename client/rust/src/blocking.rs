@@ -23,6 +23,11 @@ impl Client {
         Ok(Self { inner, runtime })
     }
 
+    /// Runs any of the asynchronous client's calls on this thread.
+    pub fn run<T>(&self, call: impl AsyncFnOnce(&crate::Client) -> T) -> T {
+        self.runtime.block_on(call(&self.inner))
+    }
+
     pub fn compile(&self, request: CompileRequest) -> Result<CompileResponse, Error> {
         self.runtime.block_on(self.inner.compile(request))
     }
@@ -44,5 +49,18 @@ impl Client {
 
     pub fn capabilities(&self) -> Result<GetCapabilitiesResponse, Error> {
         self.runtime.block_on(self.inner.capabilities())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_may_be_endless() {
+        let absent = Config::new("unix:/nonexistent/socket".parse().unwrap());
+        let config = Config { timeout: std::time::Duration::MAX, retries: 1, ..absent };
+        let error = Client::new(config).unwrap().capabilities().unwrap_err();
+        assert_eq!(error.cause, crate::Cause::Unavailable);
     }
 }

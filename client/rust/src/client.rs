@@ -1,6 +1,7 @@
 //! The asynchronous client.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
@@ -26,6 +27,8 @@ use crate::retry::{Failure, explain, with_retries};
 pub(crate) const BATCH_SIZE: usize = 256;
 /// Misses of one batch that are uploaded at a time.
 const UPLOADS_AT_ONCE: usize = 32;
+/// As good as for ever, and overflows no clock.
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(1000);
 
 /// What the cache holds for one query.
 pub type Found = Result<Option<CompileResponse>, Error>;
@@ -170,7 +173,7 @@ impl Client {
     }
 
     pub(crate) fn deadline(&self) -> Instant {
-        Instant::now() + self.config.timeout
+        Instant::now() + self.config.timeout.min(LONGEST_TIMEOUT)
     }
 
     fn service(&self) -> CompileServiceClient<Channel> {

@@ -131,7 +131,8 @@ fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost") || as_number.is_ok_and(|ip| ip.is_loopback())
 }
 
-fn variable(name: &str) -> Option<String> {
+/// An environment variable, unless it is unset or empty.
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 

@@ -4,11 +4,7 @@
 //! use wavesmith_client::{Config, blocking::Client, v1};
 //!
 //! let client = Client::new(Config::from_env()?)?;
-//! let reply = client.compile(v1::CompileRequest {
-//!     source: std::fs::read("shader.bc")?.into(),
-//!     options: Some(v1::Options { gpu: "navi21".into(), ..Default::default() }),
-//!     ..Default::default()
-//! })?;
+//! let reply = client.compile(v1::CompileRequest::new(std::fs::read("shader.bc")?, "navi21"))?;
 //! std::fs::write("shader.elf", reply.code.unwrap_or_default().elf)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -23,7 +19,7 @@ mod retry;
 mod text_file;
 
 pub use client::{Client, Found, query_for};
-pub use config::{Config, Tls, Token};
+pub use config::{Config, Tls, Token, variable};
 pub use cryptography::install_cryptography;
 pub use text_file::read_text;
 pub use wavesmith_core::{Cause, Error, Position};

@@ -52,7 +52,7 @@ where
         let pause = delay.max(asked_delay.unwrap_or_default()).mul_f64(1.0 + fastrand::f64() / 2.0);
         if error.cause != Cause::Unavailable
             || retries_left == 0
-            || Instant::now() + pause >= deadline
+            || pause >= deadline.saturating_duration_since(Instant::now())
         {
             return Err(error);
         }

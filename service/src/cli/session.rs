@@ -4,9 +4,9 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use wavesmith_client::variable;
 use wavesmith_client::{Client, query_for};
 use wavesmith_core::Error;
-use wavesmith_embedded::variable;
 use wavesmith_proto::Address;
 use wavesmith_proto::v1::{
     CompileRequest, CompileResponse, ReplayPipelineRequest, ReplayPipelineResponse,

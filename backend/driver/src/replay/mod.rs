@@ -157,7 +157,7 @@ impl<'a> Replay<'a> {
     }
 
     fn pipeline_info(&mut self, id: Id) -> Result<CreateInfo, Error> {
-        self.archive.stages(id)?;
+        let stages = self.archive.stages(id)?;
         let state = self.archive.state(id)?;
         let info = match id.tag {
             Tag::ComputePipeline => CreateInfo::Compute(Decode::decode(&state, self)?),
@@ -174,7 +174,7 @@ impl<'a> Replay<'a> {
         let (flags, has_libraries) = unsafe { (info.flags(), info.has_libraries()) };
         if has_libraries || flags.contains(Flags::LIBRARY_KHR) {
             self.device.require("VK_EXT_graphics_pipeline_library")?;
-        } else if self.archive.stages(id)?.is_empty() {
+        } else if stages.is_empty() {
             return Err(Error::invalid("the pipeline has no stages"));
         }
         if flags.contains(Flags::DESCRIPTOR_HEAP_EXT) {

@@ -6,7 +6,6 @@ mod report;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -15,7 +14,7 @@ use wavesmith_client::v1::{CompileRequest, Origin, SpirvPipeline, Stage};
 use wavesmith_core::{Error, WaveSize};
 use wavesmith_driver::{Driver, Executable, Job};
 use wavesmith_fossilize::{Archive, Id};
-use wavesmith_loadtest::{Server, micros, wavesmith_program};
+use wavesmith_loadtest::{Server, micros};
 use wavesmith_worker::{Limits, Program, Worker};
 
 #[derive(clap::Args)]
@@ -104,9 +103,9 @@ fn radv_worker(driver: &Driver, gpu: &str) -> anyhow::Result<Worker> {
     let mut description = driver.description.clone();
     // RADV would add culling to vertex shaders, which is work and code that ours lack.
     description.env.insert("RADV_DEBUG".into(), "nonggc".into());
-    let program = Program::open(&wavesmith_program()?.with_file_name("wavesmith-driver-worker"))?;
+    let program = Program::beside_this_one("wavesmith-driver-worker")?;
     let limits = Limits { time: Duration::from_secs(120), memory: 4 << 30 };
-    Ok(description.worker(gpu, Arc::new(program), limits, |_| ()))
+    Ok(description.worker(gpu, program, limits, |_| ()))
 }
 
 impl Sides {
