@@ -1,10 +1,12 @@
 """Compiles and hits through the command line and the three client libraries."""
 
 import sys
+import timeit
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+import grpc
 import rig
 from drivers import Game, latency
 from page import Table, plot
@@ -28,6 +30,8 @@ _COMPILES = {
     "Driver": ("driver", "foz", 4),
 }
 """Each job's back end, its form of input, and its batch size."""
+_BARE_PYTHON = f"An empty call from Python, {TRANSPORTS[0]}"
+_BARE_READ = "A GET from the store by `curl`"
 _HITS = {"Memory": "memory", "Disk": "disk", "Shared": "shared", "A layout patched": "memory"}
 
 
@@ -79,30 +83,51 @@ def _mesas_way(shaders: list[Shader]) -> list[float]:
     return [float(line) for line in output.splitlines()]
 
 
-def compiles() -> list[str]:
-    rig.need_newest_mesa()
-    shaders, tables = small_and_large(), []
-    for shader, mesas_way in zip(shaders, _mesas_way(shaders), strict=True):
-        aco = ("ACO", latency(Game([shader.archive], ["--every=4"]).play()))
-        peers = [("Mesa's way", mesas_way)] * 2 + [aco] * 2
-        table = Table(f"The {shader.name} shader", dict(zip(_COMPILES, peers, strict=True)))
-        for caller in _CALLERS:
-            with service(caller.transport, "workers.count = 1") as cold:
-                for column, (backend, extension, batch) in _COMPILES.items():
-                    if backend == "driver" and caller.interface != _COMMAND:
-                        continue
-                    *files, spare = shader.copies(extension)[: _ROUNDS * batch + 1]
-                    # A server in use has started its workers.
-                    _compile(cold, backend, [spare])
-                    table.put(str(caller), column, caller.time(cold, backend, files, "miss"))
-        tables.append(table)
-    picture = plot("compiles", "A miss's time over its peer's", tables)
-    return [picture, *(table.markdown() for table in tables)]
-
-
 def _llc(shader: Shader) -> float:
     llc = ("llc-22", f"-mcpu={GPU}", "-filetype=obj", "-o", rig.new_folder() / "object")
     return median(timed(*llc, file)[0] for file in shader.copies("bc")[:_PROCESSES])
+
+
+def _radv_process(shader: Shader) -> float:
+    play = (WAVESMITH, "driver", "play", "--gpu", GPU)
+    return median(timed(*play, file)[0] for file in shader.copies("foz")[:_PROCESSES])
+
+
+def _time_compiles(shader: Shader, calls: Table, processes: Table) -> None:
+    for caller in _CALLERS:
+        with service(caller.transport, "workers.count = 1") as cold:
+            for column, (backend, extension, batch) in _COMPILES.items():
+                if backend == "driver" and caller.interface != _COMMAND:
+                    continue
+                *files, spare = shader.copies(extension)[: _ROUNDS * batch + 1]
+                # A server in use has started its workers.
+                _compile(cold, backend, [spare])
+                time = caller.time(cold, backend, files, "miss")
+                (processes if caller.is_whole_process else calls).put(str(caller), column, time)
+
+
+def compiles() -> list[str]:
+    def table(title: str, for_ir: tuple[str, float], for_spirv: tuple[str, float]) -> Table:
+        return Table(title, dict(zip(_COMPILES, [for_ir] * 2 + [for_spirv] * 2, strict=True)))
+
+    rig.need_newest_mesa()
+    shaders, calls, processes = small_and_large(), [], []
+    for shader, mesas_way in zip(shaders, _mesas_way(shaders), strict=True):
+        aco = latency(Game([shader.archive], ["--every=4"]).play())
+        calls.append(table(f"The {shader.name} shader", ("Mesa's way", mesas_way), ("ACO", aco)))
+        llc, radv = ("`llc`", _llc(shader)), ("RADV's process", _radv_process(shader))
+        processes.append(table(f"A whole process, {shader.name}", llc, radv))
+        _time_compiles(shader, calls[-1], processes[-1])
+    picture = plot("compiles", "A miss's time over its peer's", calls)
+    return [picture, *(table.markdown() for table in calls + processes)]
+
+
+def _empty_python_call(through: Service) -> float:
+    options = [("grpc.default_authority", "localhost")]
+    with grpc.insecure_channel(through.env["WAVESMITH_SERVER"], options) as channel:
+        check: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+        check = channel.unary_unary("/grpc.health.v1.Health/Check")
+        return median(timeit.repeat(lambda: check(b""), number=1, repeat=COPIES)) * 1e6
 
 
 def _time_hits(shader: Shader, calls: Table, processes: Table, store: str) -> None:
@@ -112,6 +137,7 @@ def _time_hits(shader: Shader, calls: Table, processes: Table, store: str) -> No
     with service(IN_PROCESS, store, disk) as own:
         _compile(own, "llvm", files)
         _compile(own, "patch", [shader.relocatable])
+    calls.put(_BARE_READ, "Shared", rig.time_store_reads(disk))
     for column, tier in _HITS.items():
         job, files = jobs[column]
         for transport in (IN_PROCESS, *TRANSPORTS):
@@ -125,12 +151,15 @@ def _time_hits(shader: Shader, calls: Table, processes: Table, store: str) -> No
                 if column == "Memory":
                     empty = float(run(BENCH, "empty-call", env=full.env).stdout)
                     calls.put(f"An empty call, {transport}", column, empty)
+                if column == "Memory" and transport == TRANSPORTS[0]:
+                    calls.put(_BARE_PYTHON, column, _empty_python_call(full))
 
 
 def hits() -> list[str]:
     rig.need_newest_mesa()
     shaders, calls, processes = small_and_large(), [], []
-    order = [f"An empty call, {each}" for each in TRANSPORTS] + list(map(str, _CALLERS))
+    order = [f"An empty call, {each}" for each in TRANSPORTS]
+    order += [_BARE_PYTHON, _BARE_READ, *map(str, _CALLERS)]
     with rig.shared_store() as store:
         for shader, mesas_way in zip(shaders, _mesas_way(shaders), strict=True):
             peers = dict.fromkeys(_HITS, ("Mesa's cache", Game([shader.archive]).mesa_cache_hit()))

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from http.client import HTTPConnection
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -134,6 +135,7 @@ def shared_store() -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     os.environ.update(AWS_ACCESS_KEY_ID="benchmark", AWS_SECRET_ACCESS_KEY=key)
+    os.environ["AWS_ENDPOINT"] = f"http://{address}"
     env = os.environ | {"MINIO_ROOT_USER": "benchmark", "MINIO_ROOT_PASSWORD": key}
     env |= dict.fromkeys(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"], "off")
     command: list[Word] = ["minio", "server", "--quiet", "--address", address, folder]
@@ -146,6 +148,19 @@ def shared_store() -> Iterator[str]:
             yield f"shared = {{ bucket = 'shaders', endpoint = 'http://{address}' }}"
         finally:
             process.terminate()
+
+
+def time_store_reads(disk: Path) -> float:
+    """The median microseconds to fetch one of a disk cache's entries, on an open connection."""
+    entries = disk.glob("v*/*/*")
+    bucket = f"{os.environ['AWS_ENDPOINT']}/shaders"
+    urls = [f"{bucket}/{entry.parent.parent.name}/{entry.name}" for entry in entries]
+    user = f"{os.environ['AWS_ACCESS_KEY_ID']}:{os.environ['AWS_SECRET_ACCESS_KEY']}"
+    signed = ("--aws-sigv4", "aws:amz:us-east-1:s3", "--user", user)
+    curl = ("curl", "--silent", "--fail", "--fail-early", "--noproxy", "*", *signed)
+    discard = [word for url in urls for word in (url, "--output", os.devnull)]
+    seconds = run(*curl, "--write-out", "%{time_total}\n", *discard).stdout.split()
+    return median(map(float, seconds)) * 1e6
 
 
 def _is_ready(store: str) -> bool:
