@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 use std::path::Path;
 use std::ptr::null;
 
-use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use wavesmith_core::Error;
 use wavesmith_fossilize::Application;
 use wavesmith_vulkan::vk::{self, Handle};
@@ -34,7 +34,7 @@ impl Entry {
         let unusable = |error| Error::unavailable(format!("cannot load Vulkan: {error}"));
         // SAFETY: the operator chose the library, and Vulkan fixes the symbol's type.
         unsafe {
-            let library = Library::open(Some(path), RTLD_LAZY | RTLD_LOCAL).map_err(unusable)?;
+            let library = Library::open(Some(path), RTLD_NOW | RTLD_LOCAL).map_err(unusable)?;
             let entry = *library.get(symbol.to_bytes_with_nul()).map_err(unusable)?;
             std::mem::forget(library);
             Ok(Self(entry))
