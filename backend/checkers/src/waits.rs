@@ -6,6 +6,9 @@
 //!
 //! A fact also has its lanes, for two things that ACO counts on. A load in no lane holds nothing.
 //! And before gfx11 a load holds only its own lanes, so the other arm of a branch may use the rest.
+//!
+//! It has witnesses too: lanes of which its path has shown that there are some. If a later branch shows
+//! that there are none, no wave takes that path. So none skips both arms of a branch.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -26,9 +29,27 @@ struct Hold {
     needs_a_lane: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+struct Fact {
+    later: Option<u32>,
+    lanes: Lanes,
+    witnesses: Lanes,
+}
+
+impl Fact {
+    /// What holds on both paths.
+    fn or(self, other: Self) -> Self {
+        Self {
+            later: self.later.min(other.later),
+            lanes: self.lanes.or(other.lanes),
+            witnesses: self.witnesses.or(other.witnesses),
+        }
+    }
+}
+
 #[derive(Clone, Default, PartialEq)]
 struct Facts {
-    holds: BTreeMap<Hold, (Option<u32>, Lanes)>,
+    holds: BTreeMap<Hold, Fact>,
     /// Present where lanes count.
     masks: Option<Masks>,
 }
@@ -93,10 +114,13 @@ impl Line<'_> {
 
     fn apply(&self, Facts { holds, masks }: &mut Facts, target: Target) -> Result<(), String> {
         for (counter, count) in self.waits() {
-            holds.retain(|hold, (later, _)| hold.counter != counter || later.unwrap_or(0) < count);
+            holds.retain(|hold, Fact { later, .. }| {
+                hold.counter != counter || later.unwrap_or(0) < count
+            });
         }
         let (counters, is_ordered, writes_first) = self.access(target);
-        for (&Hold { register, counter, is_source, .. }, (later, lanes)) in holds.iter() {
+        for (&Hold { register, counter, is_source, .. }, Fact { later, lanes, .. }) in holds.iter()
+        {
             let overwrites_in_order = is_ordered
                 && writes_first
                 && later.is_some()
@@ -126,32 +150,35 @@ impl Line<'_> {
         let (access, lanes) = masks.as_ref().map(|masks| (self.address, masks.active())).unzip();
         let has_lane = masks.as_ref().is_some_and(|masks| masks.has_active_lane);
         for counter in counters {
-            for (_, (later, _)) in
+            for (_, Fact { later, .. }) in
                 holds.iter_mut().filter(|(hold, _)| is_ordered && hold.counter == counter)
             {
                 *later = later.map(|later| (later + 1).min(LARGEST_COUNT));
             }
             // This counter holds seven, so an eighth access starts only once the first has finished.
-            holds.retain(|hold, (later, _)| hold.counter != "expcnt" || later.unwrap_or(0) < 7);
+            holds.retain(|hold, Fact { later, .. }| {
+                hold.counter != "expcnt" || later.unwrap_or(0) < 7
+            });
             let is_source = !writes_first && counter == "expcnt";
             let held = self.first.iter().filter(|_| writes_first || is_source);
             for &register in held.chain(self.others.iter().filter(|_| is_source)) {
-                let (later, lanes) =
-                    ((is_ordered && !is_source).then_some(0), lanes.unwrap_or_default());
+                let new = Fact {
+                    later: (is_ordered && !is_source).then_some(0),
+                    lanes: lanes.unwrap_or_default(),
+                    witnesses: Lanes::default(),
+                };
+                let needs_a_lane = has_lane || register.0 == b'v';
                 let fact = holds
-                    .entry(Hold {
-                        register,
-                        counter,
-                        is_source,
-                        access,
-                        needs_a_lane: has_lane || register.0 == b'v',
-                    })
-                    .or_insert((later, lanes));
-                *fact = (later, lanes.or(fact.1));
+                    .entry(Hold { register, counter, is_source, access, needs_a_lane })
+                    .or_insert(new);
+                *fact = Fact { later: new.later, ..new.or(*fact) };
             }
         }
         if let Some(masks) = masks {
-            let mut lanes: Vec<_> = holds.values_mut().map(|fact| &mut fact.1).collect();
+            let mut lanes: Vec<_> = holds
+                .values_mut()
+                .flat_map(|fact| [&mut fact.lanes, &mut fact.witnesses])
+                .collect();
             masks.step(self, target.wave_size, &mut lanes);
         }
         Ok(())
@@ -162,9 +189,10 @@ impl Facts {
     fn with_no_lane_active(&self) -> Self {
         let mut facts = self.clone();
         if facts.masks.is_some() {
-            facts.holds.retain(|hold, (_, lanes)| {
+            facts.holds.retain(|hold, Fact { lanes, witnesses, .. }| {
                 lanes.leave_exec();
-                !(lanes.are_none() && hold.needs_a_lane)
+                witnesses.leave_exec();
+                !(lanes.are_none() && hold.needs_a_lane || witnesses.are_none())
             });
         }
         facts
@@ -173,9 +201,9 @@ impl Facts {
     /// Says whether they got weaker.
     fn join(&mut self, other: &Self) -> bool {
         let before = self.clone();
-        for (&hold, &(later, lanes)) in &other.holds {
-            let own = self.holds.entry(hold).or_insert((later, lanes));
-            *own = (own.0.min(later), own.1.or(lanes));
+        for (&hold, &fact) in &other.holds {
+            let own = self.holds.entry(hold).or_insert(fact);
+            *own = own.or(fact);
         }
         if let (Some(own), Some(other)) = (&mut self.masks, &other.masks) {
             own.join(other);
@@ -217,6 +245,7 @@ fn follow(lines: &[Line<'_>], target: Target, masks: Option<Masks>) -> Result<()
                 *facts = facts.with_no_lane_active();
             } else if let ("s_cbranch_execz", Some(masks)) = (line.name, &mut facts.masks) {
                 masks.has_active_lane = true;
+                facts.holds.values_mut().for_each(|fact| fact.witnesses = masks.active());
             } else if !line.falls_through() {
                 running = None;
             }

@@ -1,6 +1,6 @@
 //! The hazard checker on written sequences, and both timing checkers on LLVM's and ACO's code.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::process::{Command, Stdio};
 
@@ -93,6 +93,35 @@ fn before_gfx11_the_other_arm_may_use_a_register_that_is_being_loaded() {
     );
 }
 
+#[test]
+fn no_wave_with_a_lane_skips_both_arms() {
+    let check = |guard: &str, second_arm: &str| {
+        let code = format!(
+            "global_load_dword v0, v[2:3], off / s_and_saveexec_b64 s[0:1], vcc / {guard} / \
+            s_and_saveexec_b64 s[2:3], s[8:9] / s_cbranch_execz other / s_waitcnt vmcnt(0) / \
+            other: / {second_arm} / s_cbranch_execz both / s_waitcnt vmcnt(0) / \
+            both: / s_mov_b64 exec, s[2:3] / v_mov_b32 v1, v0 / end: / s_endpgm"
+        );
+        let target = Target::find("gfx1100", 64).unwrap();
+        waits::check(&disassembly(target, &code), target)
+    };
+    let (guard, the_rest) = ("s_cbranch_execz end", "s_andn2_b64 exec, s[2:3], exec");
+    assert_eq!(check(guard, the_rest), Ok(()));
+    assert!(check("", the_rest).is_err());
+    assert!(check(guard, "s_and_b64 exec, s[2:3], s[10:11]").is_err());
+}
+
+/// LLVM's search enters each block once, and ACO's each loop header, so they miss these.
+#[test]
+fn hazards_are_found_on_a_path_that_shares_a_block_with_another() {
+    let sequence = "v_add_f32 v1, v0, v0 / CURE / s_cbranch_execz short / v_nop / v_nop / \
+                    short: / lds_param_load v0, attr0.x wait_vdst:2";
+    assert_hazard("gfx1100", "lds_direct", sequence, &["v_nop / v_nop"]);
+    let sequence = "v_mov_b32 v2, 0 / again: / s_mov_b64 exec, s[0:1] / CURE / v_or_b32 v6, v0, v2 / \
+                    v_add_nc_u32 v0, 4, v0 / s_cbranch_scc1 again";
+    assert_hazard("gfx1100", "partial_forwarding", sequence, &["s_waitcnt_depctr 0xfff"]);
+}
+
 /// Checks a listing. Then leaves out one kind of wait at a time, and adds what that shows to `found`.
 fn calibrate(text: &str, target: Target, found: &mut BTreeSet<String>) -> Result<(), String> {
     waits::check(text, target).and(hazards::check(text, target))?;
@@ -157,6 +186,36 @@ fn llvms_code_passes_and_fails_without_its_waits() {
     assert!(amiss.is_empty(), "{amiss:#?}");
 }
 
+/// The driver's disassembler loses its place after an instruction that it lacks, so this reads the
+/// words again. LLVM 22 lacks one too: a scalar load whose result or descriptor reaches into VCC.
+/// It is given one in which both start at s0.
+fn disassemble_again(target: Target, mut words: Vec<u32>) -> String {
+    const SCALAR_LOAD: u32 = 0x3d;
+    const OPERANDS: u32 = 0x1fff;
+    let mut moved = BTreeMap::new();
+    let text = loop {
+        let assembly: String = words.iter().map(|word| format!(".long {word}/")).collect();
+        let text = disassembly(target, &assembly);
+        let Some((_, unknown)) = text.split_once(".long") else { break text };
+        let address = &unknown.split_once("// ").unwrap().1[..12];
+        let word = &mut words[usize::from_str_radix(address, 16).unwrap() / 4];
+        assert!(*word >> 26 == SCALAR_LOAD && *word & OPERANDS != 0, "LLVM lacks {word:#x}");
+        moved.insert(format!("// {address}:"), [*word >> 6 & 127, 2 * (*word & 63)]);
+        *word &= !OPERANDS;
+    };
+    let move_back = |line: &str| {
+        let (_, firsts) = moved.iter().find(|(address, _)| line.contains(*address))?;
+        let (name, operands) = line.split_once(' ')?;
+        let mut operands: Vec<_> = operands.splitn(3, ", ").map(String::from).collect();
+        for (operand, first) in operands.iter_mut().zip(firsts) {
+            let last: u32 = operand.trim_matches(['s', ']']).rsplit(':').next()?.parse().ok()?;
+            *operand = format!("s[{first}:{}]", first + last);
+        }
+        Some(format!("{name} {}", operands.join(", ")))
+    };
+    text.split_inclusive('\n').map(|line| move_back(line).unwrap_or(line.into())).collect()
+}
+
 /// Rewrites a listing as RADV prints it in the form of `llvm-objdump -d`. Also gives its wave size.
 fn from_radv(gpu: &str, listing: &str) -> (usize, String) {
     let mut lines = Vec::new();
@@ -170,11 +229,10 @@ fn from_radv(gpu: &str, listing: &str) -> (usize, String) {
     let is_wave64 =
         [" exec,", " exec ", " vcc,", " vcc "].iter().any(|word| listing.contains(word));
     let target = Target::find(gpu, if is_wave64 { 64 } else { 32 }).unwrap();
-    // The driver's disassembler is older, and loses its place after an instruction that it lacks.
     if listing.contains("(invalid instruction)") {
         let words = lines.iter().flat_map(|line| line.1.split_whitespace());
-        let assembly: String = words.map(|word| format!(".long 0x{word}/")).collect();
-        return (target.wave_size, disassembly(target, &assembly));
+        let words = words.map(|word| u32::from_str_radix(word, 16).unwrap());
+        return (target.wave_size, disassemble_again(target, words.collect()));
     }
     let mut end = 0;
     let placed = lines.iter().map(|(text, words)| {
