@@ -20,7 +20,7 @@ pub use compare::{Tolerance, compare};
 pub use driver::{Emulated, Loaded};
 pub use invent::Style;
 pub use lavapipe::{LIBRARY_VARIABLE, Lavapipe, Session};
-pub use pin::{pin_derivatives, pin_undefined_values};
+pub use pin::{pin_derivatives, pin_hashes, pin_undefined_values};
 pub use reflect::Interface;
 pub use scene::{Results, Scene};
 pub use verdict::{Doubt, Verdict, judge};

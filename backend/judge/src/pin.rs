@@ -1,6 +1,8 @@
 //! Rewrites SPIR-V to settle what Vulkan leaves open, so that two correct implementations must agree.
 
-use spirv::{Capability, Op, StorageClass};
+use std::cell::Cell;
+
+use spirv::{Capability, Decoration, GlslStd450Op as Glsl, Op, StorageClass};
 use wavesmith_core::pipeline::Pipeline;
 
 /// `edit` gets the module's count of ids, and its instructions with their opcodes in word 0.
@@ -59,4 +61,32 @@ pub fn pin_undefined_values(pipeline: &mut Pipeline) {
         }
         *instructions = [globals, code].concat();
     });
+}
+
+/// Makes a hash such as `fract(1e4 * sin(x))` the same everywhere, and says whether there may be one.
+/// Each sine becomes a fraction, and no product is fused with a sum.
+pub fn pin_hashes(pipeline: &mut Pipeline) -> bool {
+    let is_call = |words: &[u32], function: Glsl| {
+        words[0] == Op::ExtInst as u32 && words[4] == function as u32
+    };
+    let found = Cell::new(false);
+    rewrite(pipeline, |_, instructions| {
+        let has = |function| instructions.iter().any(|words| is_call(words, function));
+        if !(has(Glsl::Sin) && has(Glsl::Fract)) {
+            return;
+        }
+        found.set(true);
+        for words in instructions.iter_mut().filter(|words| is_call(words, Glsl::Sin)) {
+            words[4] = Glsl::Fract as u32;
+        }
+        let arithmetic = [Op::FAdd, Op::FSub, Op::FMul].map(|op| op as u32);
+        let exact = instructions.iter().filter(|words| arithmetic.contains(&words[0]));
+        let exact: Vec<_> = exact
+            .map(|words| vec![Op::Decorate as u32, words[2], Decoration::NoContraction as u32])
+            .collect();
+        let is_type = |words: &Vec<u32>| Op::from_u32(words[0]).is_some_and(|op| op.is_type());
+        let first_type = instructions.iter().position(is_type).expect("a function has a type");
+        instructions.splice(first_type..first_type, exact);
+    });
+    found.get()
 }

@@ -33,6 +33,8 @@ pub enum Doubt {
     Race,
     /// The shader uses a value that it never wrote.
     Uninitialised,
+    /// The results differ until a hash, which magnifies the error of a sine, is made exact.
+    Hash,
     /// The results differ after an access out of bounds, with no promise of exact bounds. Or an index into
     /// shared or private memory is wild.
     OutOfRange,

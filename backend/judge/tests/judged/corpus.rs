@@ -10,7 +10,9 @@ use std::path::Path;
 use wavesmith_core::WaveSize;
 use wavesmith_core::pipeline::{Pipeline, ShaderStage};
 use wavesmith_fossilize::{Archive, Tag};
-use wavesmith_judge::{Doubt, Loaded, Verdict, judge, pin_derivatives, pin_undefined_values};
+use wavesmith_judge::{
+    Doubt, Loaded, Verdict, judge, pin_derivatives, pin_hashes, pin_undefined_values,
+};
 
 use crate::case::{GPUS, LAVAPIPE, compile, keep};
 
@@ -53,7 +55,7 @@ fn verdicts(
     settled
 }
 
-/// What differs only until the shader's own undefined values are made zero proves nothing.
+/// What differs only until the shader's undefined values or its hashes are pinned proves nothing.
 fn settled_verdicts(
     name: &str,
     mut pipeline: Pipeline,
@@ -61,14 +63,21 @@ fn settled_verdicts(
 ) -> Vec<(String, Option<Verdict>)> {
     pin_derivatives(&mut pipeline);
     let mut all = verdicts(name, &pipeline, targets);
-    if all.iter().any(|entry| matches!(entry.1, Some(Verdict::Differs(_)))) {
-        pin_undefined_values(&mut pipeline);
-        for (label, second) in verdicts(&format!("{name}-defined"), &pipeline, targets) {
+    for doubt in [Doubt::Uninitialised, Doubt::Hash] {
+        if !all.iter().any(|entry| matches!(entry.1, Some(Verdict::Differs(_)))) {
+            break;
+        }
+        if doubt == Doubt::Uninitialised {
+            pin_undefined_values(&mut pipeline);
+        } else if !pin_hashes(&mut pipeline) {
+            break;
+        }
+        for (label, second) in verdicts(&format!("{name}-{doubt:?}"), &pipeline, targets) {
             if let Some((_, first)) = all.iter_mut().find(|entry| entry.0 == label)
                 && let (Some(Verdict::Differs(seen)), Some(Verdict::Agrees { .. })) =
                     (&first, second)
             {
-                *first = Some(Verdict::Undecided(Doubt::Uninitialised, seen.clone()));
+                *first = Some(Verdict::Undecided(doubt, seen.clone()));
             }
         }
     }
