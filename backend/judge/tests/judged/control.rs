@@ -1,6 +1,8 @@
 //! Branches, loops, switches, calls and local arrays.
 
-use crate::case::compute;
+use wavesmith_core::WaveSize;
+
+use crate::case::{compile, compute};
 
 #[test]
 fn lanes_leave_loops_at_different_times() {
@@ -88,4 +90,21 @@ fn more_live_values_than_registers() {
         each(&|n| format!("put(a{n}.x ^ a{n}.y ^ a{n}.z ^ a{n}.w ^ b{n}.x);\n")),
     );
     compute("", &body).agrees();
+}
+
+#[test]
+fn a_long_loop_is_not_copied_to_save_a_few_selects() {
+    let case = |attribute: &str| {
+        let body = format!(
+            "uint list[12]; {attribute} for (int i = 0; i < 12; i++) {{ {} list[i] = u.x; }} put(list[u.w % 12]);",
+            "u = u.yzwx * u.x ^ u >> 3;".repeat(8)
+        );
+        compute("", &body)
+    };
+    let [rolled, unrolled] = ["", "[[unroll]]"].map(|attribute| {
+        compile(&case(attribute).pipeline, "gfx1100", WaveSize::Wave32).unwrap().stages[0]
+            .instructions
+    });
+    assert!(4 * rolled < unrolled, "{rolled} against {unrolled}");
+    case("").agrees();
 }

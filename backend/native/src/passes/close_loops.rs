@@ -1,7 +1,7 @@
 //! Routes every use of a value after its loop through a `Keep` inside the loop.
 //!
 //! A value that is uniform in each iteration differs afterwards when lanes leave at different times.
-//! `Keep` is where it then moves to a VGPR, and no later pass looks through it.
+//! `Keep` is where it then moves to a VGPR if it has none, and no later pass looks through it.
 
 use crate::ir::{Compare, Op, Region, Shader, Type, Value};
 

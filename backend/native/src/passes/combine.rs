@@ -34,9 +34,15 @@ pub fn combine(shader: &mut Shader, uses: &Uses, uniformity: &Uniformity) {
 
 impl Combiner<'_> {
     fn is_absorbable(&self, value: Value) -> bool {
+        // A scalar shift by a constant costs its user no more than its result would.
+        let is_free = || {
+            self.shader
+                .matches(value, Op::Shl)
+                .is_some_and(|[_, by]| self.shader.constant(by).is_some())
+        };
         self.uses.count(value) == 1
             && self.run_of[value.index()] == self.run
-            && self.uniformity.place(value) != Place::Scalar
+            && (self.uniformity.place(value) != Place::Scalar || is_free())
     }
 
     /// `x`, `y` and the other argument, if one of `args` is `x op y` with this `imm`.

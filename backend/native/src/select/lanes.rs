@@ -3,7 +3,7 @@
 use super::Selector;
 use crate::ir::{Class, Op, Shader, Value};
 use crate::machine::Opcode::*;
-use crate::machine::{Operand, flags};
+use crate::machine::{Bank, Operand, flags};
 use crate::passes::Place;
 use crate::{Result, lacks};
 
@@ -132,7 +132,11 @@ impl Selector<'_> {
             }
             (Op::WholeQuad, &[a]) => self.operand(a),
             (Op::Keep | Op::WholeWave, &[a]) => {
-                let (source, home) = (self.operand(a), self.new_home(value));
+                let source = self.operand(a);
+                if inst.op == Op::Keep && self.outlives_loop(source, value) {
+                    return Ok(source);
+                }
+                let home = self.new_home(value);
                 self.copy(home, source);
                 home
             }
@@ -199,6 +203,13 @@ impl Selector<'_> {
             }
             (op, _) => unreachable!("{op:?} is selected elsewhere"),
         })
+    }
+
+    /// Whether a register can stand for its `Keep`. Later iterations write only their own lanes of
+    /// a plain VGPR, and an SGPR will do if all lanes leave together.
+    fn outlives_loop(&self, source: Operand, keep: Value) -> bool {
+        let bank = if self.place(keep) == Place::Scalar { Bank::Scalar } else { Bank::Vector };
+        self.code.owner(source).is_some_and(|(owner, _)| self.code.registers[owner].bank == bank)
     }
 
     fn enable_lanes(&mut self, count: Option<Value>) -> Result<Operand> {

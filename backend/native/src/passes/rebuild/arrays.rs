@@ -30,6 +30,15 @@ struct Survey {
     constants: Option<Vec<Option<u32>>>,
 }
 
+/// The most dwords of an array in registers, if an index has this many choices.
+fn room_in_registers(choices: u32) -> u32 {
+    match choices {
+        1 => u32::MAX,
+        ..=FEW_CHOICES => MAX_DWORDS_WITH_FEW_CHOICES,
+        _ => MAX_DWORDS_IN_REGISTERS,
+    }
+}
+
 impl Rebuilder<'_> {
     fn survey(&self) -> Result<Vec<Survey>> {
         let old = self.old;
@@ -56,6 +65,12 @@ impl Rebuilder<'_> {
         Ok(surveys)
     }
 
+    /// What an access costs if its index varies: a select for each choice, or `None` for a trip to memory.
+    pub(super) fn selects(&self, at: Elements) -> Option<usize> {
+        (self.old.arrays[at.array as usize] <= room_in_registers(at.count))
+            .then_some(at.count as usize)
+    }
+
     pub(super) fn keep_arrays(&mut self) -> Result<()> {
         self.b.shader.arrays.clone_from(&self.old.arrays);
         self.t.is_table = self.survey()?.iter().map(|survey| survey.constants.is_some()).collect();
@@ -67,11 +82,7 @@ impl Rebuilder<'_> {
         self.t.homes.clear();
         for (Survey { most_choices, constants }, &size) in surveys.into_iter().zip(&old.arrays) {
             let interface = &mut self.b.shader.interface;
-            let room = match most_choices {
-                1 => u32::MAX,
-                ..=FEW_CHOICES => MAX_DWORDS_WITH_FEW_CHOICES,
-                _ => MAX_DWORDS_IN_REGISTERS,
-            };
+            let room = room_in_registers(most_choices);
             let home = match constants.filter(|_| most_choices > FEW_CHOICES || size > room) {
                 Some(constants) => {
                     let bytes = constants.iter().flat_map(|bits| bits.unwrap_or(0).to_le_bytes());

@@ -71,7 +71,7 @@ struct Rebuilder<'a> {
     b: &'a mut Builder,
     t: &'a mut Tables,
     /// The phis of open loops that count upwards, each with the least that it can be.
-    spent: Vec<(Value, u32)>,
+    counters: Vec<(Value, u32)>,
     round: Round<'a>,
     target: &'a Target,
     budget: &'a Budget,
@@ -100,7 +100,7 @@ pub fn rebuild(
         t.carriers[value.index()] = b.variable_count();
         (0..old[value].ty.parts()).for_each(|_| _ = b.declare(b.unset(old[value].ty)));
     }
-    let mut rebuilder = Rebuilder { old, b, t, spent: Vec::new(), round, target, budget };
+    let mut rebuilder = Rebuilder { old, b, t, counters: Vec::new(), round, target, budget };
     match round {
         Round::First { .. } => rebuilder.keep_arrays()?,
         Round::Arrays => rebuilder.house_arrays()?,
@@ -328,7 +328,10 @@ impl Rebuilder<'_> {
             }
             // After the copies of a loop, an index that only grows has left its array.
             Op::InRange
-                if self.spent.iter().any(|&(phi, least)| phi == args[0] && least >= inst.imm) =>
+                if self
+                    .counters
+                    .iter()
+                    .any(|&(phi, least)| phi == args[0] && least >= inst.imm) =>
             {
                 self.b.constant(inst.imm.max(FAR_OUTSIDE))
             }

@@ -9,8 +9,12 @@ use crate::ir::{Class, MAX_VALUES, Op, Region, Type, Unroll, Value, evaluate};
 
 /// Iterations, and instructions in all of them, for a loop that gains nothing but its branch.
 const PLAIN: (usize, usize) = (32, 500);
-/// The same where unrolling is asked for, or keeps an array out of memory.
+/// The same where unrolling is asked for, or makes an array's index known.
 const WANTED: (usize, usize) = (256, 24_000);
+/// An array that fits in registers anyway earns a few copies, or a plain loop's room and a little more
+/// for each select that they save.
+const FEW_COPIES: usize = 4;
+const ROOM_FOR_A_SELECT: usize = 2;
 /// The most instructions to look at for one value.
 const FUEL: u32 = 48;
 
@@ -39,7 +43,7 @@ impl Rebuilder<'_> {
         }
         self.pass(opener);
         self.budget.spend(span.arm(0).len() * self.b.depth())?;
-        let Forecast { copies, room, .. } = self.forecast(region, span.start);
+        let Forecast { copies, room, .. } = self.forecast(region, region);
         for copy in 0..copies {
             let start = self.b.shader.order.len();
             self.t.targets[region.index()].0 = self.b.open_block();
@@ -61,19 +65,20 @@ impl Rebuilder<'_> {
         });
         self.t.targets[region.index()].0 = self.b.open_loop(&written)?;
         self.receive(region);
-        let outer = self.spent.len();
-        self.spent.extend(least.map(|(phi, least)| (self.t.map[phi.index()], least)));
+        let outer = self.counters.len();
+        self.counters.extend(least.map(|(phi, least)| (self.t.map[phi.index()], least)));
         self.arm(span.arm(0))?;
-        self.spent.truncate(outer);
+        self.counters.truncate(outer);
         self.b.close()
     }
 
-    /// How many times to copy the body, if the values from `unknown_from` on are yet to be rebuilt.
-    fn forecast(&mut self, region: Region, unknown_from: usize) -> Forecast {
+    /// How many times to copy the body, if all from the start of the loop `outer` on is yet to be rebuilt.
+    fn forecast(&mut self, region: Region, outer: Region) -> Forecast {
+        let unknown_from = self.t.outline.span(outer).start;
         let (old, span) = (self.old, self.t.outline.span(region));
         let (hint, mut forecast) =
             (old.region(region).unroll, Forecast { copies: 0, size: 0, room: 0 });
-        let (mut position, mut indexes_array, mut holds_a_loop) = (span.start + 1, false, false);
+        let (mut position, mut holds_a_loop) = (span.start + 1, false);
         while position < span.end {
             let value = old.order[position];
             position += 1;
@@ -81,16 +86,12 @@ impl Rebuilder<'_> {
                 Op::Loop => {
                     let inner = Region(old[value].imm);
                     position = self.t.outline.span(inner).end;
-                    let Forecast { copies, size, .. } = self.forecast(inner, unknown_from);
+                    let Forecast { copies, size, .. } = self.forecast(inner, outer);
                     holds_a_loop |= copies == 0;
                     copies.max(1).saturating_mul(size).min(MAX_VALUES)
                 }
-                Op::Extract
-                | Op::Collect
-                | Op::FNeg
-                | Op::FAbs
-                | Op::ElementLoad
-                | Op::ElementStore => 0,
+                Op::ElementLoad | Op::ElementStore => self.cost_in_a_copy(value, [region, outer]),
+                Op::Extract | Op::Collect | Op::FNeg | Op::FAbs => 0,
                 op => usize::from(op.class() != Class::Control),
             };
         }
@@ -99,16 +100,17 @@ impl Rebuilder<'_> {
         if span.jump_count != 1 || is_unwanted || matches!(self.round, Round::Arrays) {
             return Forecast { copies: usize::from(span.jump_count == 0), ..forecast };
         }
-        for &value in
-            old.order[span.arm(0)].iter().take(if old.elements.is_empty() { 0 } else { WANTED.1 })
-        {
-            indexes_array = indexes_array
-                || matches!(old[value].op, Op::ElementLoad | Op::ElementStore)
-                    && !self.t.is_table[old.elements[old[value].imm as usize].array as usize]
-                    && self.depends_on_phi(old.args(value)[0], region, &mut { FUEL });
-        }
+        let saved = self.selects_saved(region);
+        let indexes_array = saved != Some(0);
         let (most, room) = if hint == Unroll::Always || indexes_array { WANTED } else { PLAIN };
-        let most = most.min(room / forecast.size.max(1)).max(1);
+        let size = forecast.size.max(1);
+        let worthwhile = match saved {
+            Some(selects @ 1..) if hint != Unroll::Always => {
+                FEW_COPIES.max((PLAIN.1 + ROOM_FOR_A_SELECT * selects) / size)
+            }
+            _ => most,
+        };
+        let most = most.min(room / size).min(worthwhile).max(1);
         let guess = self
             .counter(region)
             .filter(|&(_, count)| indexes_array && count as usize <= most.min(MAX_GUESS));
@@ -116,6 +118,33 @@ impl Rebuilder<'_> {
             .count_iterations(region, most, unknown_from)
             .or(guess.map(|(_, count)| count as usize));
         Forecast { copies: copies.unwrap_or(0), room, ..forecast }
+    }
+
+    /// The selects in each iteration that copies would not need. `None` if they keep an array out of memory.
+    fn selects_saved(&self, region: Region) -> Option<usize> {
+        let (old, body) = (self.old, self.t.outline.span(region).arm(0));
+        let body = old.order[body].iter().take(if old.elements.is_empty() { 0 } else { WANTED.1 });
+        let accesses =
+            body.filter(|&&value| matches!(old[value].op, Op::ElementLoad | Op::ElementStore));
+        accesses
+            .map(|&value| (old.elements[old[value].imm as usize], old.args(value)[0]))
+            .filter(|&(at, index)| {
+                !self.t.is_table[at.array as usize]
+                    && self.depends_on_phi(index, region, &mut { FUEL })
+            })
+            .map(|(at, _)| self.selects(at))
+            .sum()
+    }
+
+    /// The instructions that an array's access takes once these loops are unrolled.
+    fn cost_in_a_copy(&mut self, access: Value, loops: [Region; 2]) -> usize {
+        let (at, index) =
+            (self.old.elements[self.old[access].imm as usize], self.old.args(access)[0]);
+        let is_known = at.count == 1
+            || self.t.is_table[at.array as usize]
+            || loops.iter().any(|&region| self.depends_on_phi(index, region, &mut { FUEL }))
+            || self.run(index, &[], self.t.outline.span(loops[1]).start, &mut { FUEL }).is_some();
+        if is_known { 0 } else { self.selects(at).unwrap_or(1) }
     }
 
     /// A phi that counts from zero and indexes an array, with that array's length.
