@@ -22,13 +22,20 @@ pub(crate) struct FloatMode(u8);
 impl FloatMode {
     pub fn new(bits: u8) -> Result<FloatMode, Fault> {
         match bits & 15 {
-            0 => Ok(FloatMode(bits)),
-            _ => Err(Fault::NotModelled("rounding other than to nearest even".into())),
+            0 | 0xc => Ok(FloatMode(bits)),
+            _ => Err(Fault::NotModelled(
+                "rounding other than to nearest even, or of halves towards zero".into(),
+            )),
         }
     }
 
     pub fn bits(self) -> u8 {
         self.0
+    }
+
+    /// Whether floats of this width are rounded towards zero.
+    pub fn truncates(self, width: u32) -> bool {
+        width != 32 && self.0 & 0xc != 0
     }
 
     pub fn flushes_inputs(self, width: u32) -> bool {

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use wavesmith_core::pipeline::{Binding, Layout, Pipeline, Shader, ShaderStage};
-use wavesmith_core::{Cause, CodeObject, Error, Options, WaveSize};
+use wavesmith_core::{CodeObject, Error, Options, WaveSize};
 use wavesmith_judge::{
     Emulated, Interface, Lavapipe, Loaded, Results, Scene, Style, Tolerance, compare,
 };
@@ -136,8 +136,7 @@ pub struct Case {
     pub pipeline: Pipeline,
     pub style: Style,
     pub tolerance: Tolerance,
-    /// A GPU that has no instruction for the shader, and must refuse it.
-    pub refused_on: Option<&'static str>,
+
     /// The shader reads values that Vulkan leaves undefined.
     pub clears_memory: bool,
     edits: Vec<Edit>,
@@ -159,7 +158,7 @@ impl Case {
             pipeline,
             style,
             tolerance: Tolerance::STRICT,
-            refused_on: None,
+
             clears_memory: false,
             edits: Vec::new(),
         }
@@ -206,12 +205,8 @@ impl Case {
             GPUS.into_iter().flat_map(|gpu| [(gpu, WaveSize::Wave32), (gpu, WaveSize::Wave64)])
         {
             let run = || {
-                let code = compile(&self.pipeline, gpu, wave_size);
-                if self.refused_on == Some(gpu) {
-                    assert_eq!(code.unwrap_err().cause, Cause::Unsupported);
-                    return Ok(());
-                }
-                let code = code.map_err(|error| error.to_string())?;
+                let code =
+                    compile(&self.pipeline, gpu, wave_size).map_err(|error| error.to_string())?;
                 let loaded = Loaded::new(&self.pipeline, &code)?;
                 keep(&format!("{gpu}-{wave_size:?}"), &self.pipeline, &loaded);
                 check(

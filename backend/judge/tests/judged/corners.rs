@@ -1,10 +1,10 @@
 //! Shaders in which an optimisation or a shortcut of the compiler could change the result.
 
-use wavesmith_core::pipeline::ShaderStage;
+use wavesmith_core::pipeline::{Binding, DescriptorKind, ShaderStage};
 use wavesmith_core::{Cause, WaveSize};
 use wavesmith_judge::Loaded;
 
-use crate::case::{Case, compile, compute, fragment, glsl, glslang, plain_vertex, words};
+use crate::case::{Case, assemble, compile, compute, fragment, glsl, glslang, plain_vertex, words};
 
 /// True in every other pixel of a quad.
 const CHECKERED: &str = "bool is_odd = ((int(gl_FragCoord.x) ^ int(gl_FragCoord.y)) & 1) != 0;";
@@ -168,4 +168,23 @@ fn a_discarded_lane_keeps_no_loop_going() {
     for body in [inside, before] {
         fragment(1, "", &format!("{CHECKERED} {body}")).agrees();
     }
+}
+
+#[test]
+fn the_wide_literals_of_a_switch_may_look_like_labels() {
+    const SWITCH_OF_TWO_CASES: u32 = 9 << 16 | 251;
+    let mut shader = assemble(ShaderStage::Compute, include_str!("wide_switch.spvasm"));
+    let old = words(&shader.code);
+    let label = old[old.iter().position(|&word| word == SWITCH_OF_TWO_CASES).unwrap() + 2];
+    let new = old.into_iter().map(|word| if word == 0x7777 { label } else { word });
+    shader.code = new.flat_map(u32::to_le_bytes).collect();
+    Case::new([shader]).set(|case| case.style.groups = [1; 3]).agrees();
+}
+
+#[test]
+fn a_layout_that_does_not_fit_is_no_fault_of_the_module() {
+    let case = compute("", "put(u);").laid_out([Binding::new(0, 0, DescriptorKind::Sampler, 1)]);
+    let error = compile(&case.pipeline, "gfx1100", WaveSize::Wave64).unwrap_err();
+    assert_eq!(error.cause, Cause::Invalid);
+    assert!(error.message.starts_with("the layout does not fit the shader"), "{error}");
 }

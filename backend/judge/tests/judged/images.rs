@@ -1,9 +1,10 @@
 //! Images of every dimension: sampling, comparing, gathering, fetching, storing and asking for sizes.
 
+use wavesmith_core::pipeline::ShaderStage;
 use wavesmith_judge::Scene;
 use wavesmith_judge::scene::Sampler;
 
-use crate::case::{compute, fragment};
+use crate::case::{Case, compute, fragment, glsl};
 
 /// Each type's suffix, with a float coordinate, a gradient, an offset and an integer coordinate.
 const DIMENSIONS: [(&str, &str, &str, &str, &str); 7] = [
@@ -183,5 +184,47 @@ fn input_attachments() {
         fragment(3, declarations, body)
             .set(|case| case.pipeline.graphics.multiview = multiview)
             .agrees();
+    }
+}
+
+#[test]
+fn sparse_accesses_tell_what_is_resident() {
+    let declarations = "layout(binding = 3) uniform sampler2D plane; layout(binding = 4) uniform sampler2DShadow depths;
+        layout(binding = 5, rgba32f) uniform image2D stored; const ivec2 FOUR[4] = {{0, 1}, {2, 0}, {-1, 1}, {1, 1}};";
+    let accesses = [
+        ("textureLod", "plane, f.xy, 1", "texel"),
+        ("textureLod", "depths, f.xyz, 0", "texel.x"),
+        ("texelFetch", "plane, s.xy & 3, 0", "texel"),
+        ("textureGatherOffsets", "plane, f.xy, FOUR", "texel"),
+        ("imageLoad", "stored, s.xy & 3", "texel"),
+    ];
+    let (mut sparse, mut plain) = (String::new(), String::new());
+    for (function, arguments, result) in accesses {
+        let name = function[..1].to_uppercase() + &function[1..];
+        plain += &format!("put({function}({arguments})); put(true);");
+        // In the emulator, memory is absent in every third lane.
+        sparse += &format!(
+            "{{ vec4 texel; bool is_resident = sparseTexelsResidentARB(sparse{name}ARB({arguments}, {result}));
+            put(is_resident ? {result} : {function}({arguments}));
+            put(is_resident == (gl_SubgroupInvocationID % 3 != 2)); }}"
+        );
+    }
+    compute(declarations, &sparse).within(1e-2).agrees_with(&compute(declarations, &plain));
+}
+
+#[test]
+fn compute_shaders_take_derivatives_in_quads() {
+    for grouping in ["quads", "linear"] {
+        let text = format!(
+            "layout(local_size_x = 6, local_size_y = 4, local_size_z = 3, derivative_group_{grouping}NV) in;
+            layout(binding = 0) uniform sampler2D plane; layout(binding = 1) buffer A {{ vec4 results[2][72][2]; }};
+            void main() {{
+                vec3 at = vec3(gl_GlobalInvocationID); float height = at.x * at.y + at.z * at.x;
+                uint group = gl_WorkGroupID.x, index = gl_LocalInvocationIndex;
+                results[group][index][0] = vec4(dFdxFine(height), dFdyFine(height), at.xy);
+                results[group][index][1] = texture(plane, vec2(index % 2, index / 2 % 2 + at.y) * 9);
+            }}"
+        );
+        Case::new([glsl(ShaderStage::Compute, &text)]).within(1e-2).agrees();
     }
 }

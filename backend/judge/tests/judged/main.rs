@@ -6,6 +6,7 @@ mod case;
 mod control;
 mod corners;
 mod corpus;
+mod float_modes;
 mod images;
 mod memory;
 mod pixels;

@@ -292,7 +292,7 @@ fn atomics() {
             &declarations,
             &(body + "barrier(); copied[id] = shared_joint[i % 8] + shared_own[63 - i];"),
         );
-        case.set(|case| case.refused_on = (name == "float").then_some("gfx1030")).agrees();
+        case.agrees();
     }
 }
 
@@ -306,4 +306,31 @@ fn an_atomic_counter_hands_out_each_place_once() {
         scene.buffers[at].bytes.fill(0);
     });
     case.agrees();
+}
+
+#[test]
+fn atomics_on_doubles_and_on_texels_of_floats() {
+    let declarations = "layout(binding = 3) buffer A { double own[128], joint; };
+        layout(binding = 4, r32f) uniform image2D image;";
+    // `step` gets the operation in both spellings.
+    let case = |step: &dyn Fn(&str, &str) -> String, sum: &str| {
+        let operations = [("Add", "add"), ("Min", "min"), ("Max", "max")];
+        let steps =
+            operations.map(|(name, function)| format!("f = f.yzwx; {}", step(name, function)));
+        let body = format!("ivec2 at = ivec2(id % 16, id / 16); {} {sum}", steps.concat());
+        compute(&format!("#define add(a, b) (a + b)\n{declarations}"), &body)
+    };
+    let atomic = |name: &str, _: &str| {
+        format!(
+            "put(float(atomic{name}(own[id], double(f.x)))); put(imageAtomic{name}(image, at, f.y));"
+        )
+    };
+    let plain = |_: &str, function: &str| {
+        format!(
+            "put(float(own[id])); own[id] = {function}(own[id], double(f.x)); put(imageLoad(image, at).x);
+            imageStore(image, at, vec4({function}(imageLoad(image, at).x, f.y)));"
+        )
+    };
+    case(&atomic, "atomicAdd(joint, double(id));")
+        .agrees_with(&case(&plain, "if (id == 0) joint += 8128;"));
 }

@@ -135,9 +135,10 @@ fn demoted_pixels_help_their_quads_and_write_nothing() {
 
 #[test]
 fn helpers_at_an_edge_write_nothing() {
-    let varyings = "layout(binding = 0) buffer Out { float marks[16][16]; uint count; }; layout(location = 0) $ float a;";
+    let varyings = "layout(binding = 0) buffer Out { float marks[16][16]; uint count; float total; }; layout(location = 0) $ float a;";
     let vertex = "gl_Position = vec4(vec2(gl_VertexIndex == 1, gl_VertexIndex == 2) * 1.55 - 0.87, 0, 1); a = noise(0).x;";
     let body = "float slope = dFdxFine(a); marks[int(gl_FragCoord.y)][int(gl_FragCoord.x)] = slope + a; atomicAdd(count, 1);
+        atomicAdd(total, 1.0);
         o[0] = vec4(dFdyFine(slope * a) * 99);";
     linked(varyings, vertex, 1, body).within(1e-3).agrees();
 }

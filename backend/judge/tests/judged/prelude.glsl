@@ -1,6 +1,7 @@
 #version 460
 #extension GL_ARB_shader_stencil_export : enable
 #extension GL_ARB_shader_viewport_layer_array : enable
+#extension GL_ARB_sparse_texture2 : enable
 #extension GL_ARB_sparse_texture_clamp : enable
 #extension GL_EXT_buffer_reference2 : enable
 #extension GL_EXT_buffer_reference_uvec2 : enable
@@ -32,3 +33,4 @@
 #extension GL_KHR_shader_subgroup_shuffle : enable
 #extension GL_KHR_shader_subgroup_shuffle_relative : enable
 #extension GL_KHR_shader_subgroup_vote : enable
+#extension GL_NV_compute_shader_derivatives : enable

@@ -89,6 +89,11 @@ impl Builder {
         if value { Value::TRUE } else { Value::FALSE }
     }
 
+    /// A constant of either type. As a boolean, only zero is false.
+    pub(super) fn typed_constant(&mut self, ty: Type, bits: u32) -> Value {
+        if ty == Type::BOOL { self.boolean(bits != 0) } else { self.constant(bits) }
+    }
+
     pub fn emit(&mut self, op: Op, ty: Type, args: &[Value], imm: u32) -> Value {
         if op.class() != Class::Pure {
             return self.append(op, ty, args, imm);
@@ -120,6 +125,11 @@ impl Builder {
 
     pub fn compare(&mut self, compare: Compare, a: Value, b: Value) -> Value {
         self.emit(Op::ICmp, Type::BOOL, &[a, b], compare as u32)
+    }
+
+    pub fn equals(&mut self, value: Value, bits: u32) -> Value {
+        let constant = self.constant(bits);
+        self.compare(Compare::Eq, value, constant)
     }
 
     pub fn collect(&mut self, dwords: &[Value]) -> Value {

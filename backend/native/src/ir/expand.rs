@@ -5,9 +5,36 @@ use super::{Builder, Compare, Float, Op, Region, Type, Value, float_compare};
 /// The low and high half of a 64-bit number.
 pub type Wide = [Value; 2];
 
+/// A number of up to 32 bits, where one of any width may stand.
+pub fn narrow(value: Value) -> Wide {
+    [value, Value::UNDEF]
+}
+
 impl Builder {
     pub fn wide_constant(&mut self, bits: u64) -> Wide {
         [self.constant(bits as u32), self.constant((bits >> 32) as u32)]
+    }
+
+    /// The halves of a pair, or else a narrow number.
+    pub fn split(&mut self, value: Value) -> Wide {
+        if self.shader[value].ty == Type::PAIR { self.halves(value) } else { narrow(value) }
+    }
+
+    /// A loop that runs at least once. `step` gives the next state, and whether that is the last.
+    pub(super) fn repeat_until(
+        &mut self,
+        first: &[Value],
+        step: impl FnOnce(&mut Self, &[Value]) -> (Vec<Value>, Value),
+    ) -> Vec<Value> {
+        let (done, again) = (self.begin(Op::Block, &[]), self.begin(Op::Loop, first));
+        let phis: Vec<_> = self.shader.region(again).phis().collect();
+        let (mut state, is_last) = step(self, &phis);
+        self.begin(Op::If, &[is_last]);
+        self.jump(done, &state);
+        self.begin_else();
+        self.jump(again, &state);
+        (0..3).for_each(|_| self.end(&mut state));
+        state
     }
 
     /// Gives the unspecified bits of a narrow number a meaning.
@@ -62,10 +89,7 @@ impl Builder {
             (Op::Shl64, Some(count)) if a[1] == Value::ZERO => {
                 [self.with(Op::Shl, a[0], count), self.with(Op::LShr, a[0], 32 - count)]
             }
-            (_, Some(count))
-                if let [Some(low), Some(high)] = a.map(|half| self.shader.constant(half)) =>
-            {
-                let bits = u64::from(high) << 32 | u64::from(low);
+            (_, Some(count)) if let Some(bits) = self.shader.known_wide(a) => {
                 self.wide_constant(match op {
                     Op::Shl64 => bits << count,
                     Op::LShr64 => bits >> count,
@@ -209,7 +233,7 @@ impl Builder {
             }
             _ => return None,
         };
-        Some([low, Value::UNDEF])
+        Some(narrow(low))
     }
 
     pub fn compare_integers(&mut self, compare: Compare, bits: u32, x: Wide, y: Wide) -> Value {
@@ -246,13 +270,25 @@ impl Builder {
 
     /// Changes a float's format, through a single.
     pub fn convert_float(&mut self, mut value: Value, from: Float, to: Float) -> Value {
-        if from != to && from != Float::Single {
+        if (from, to) == (Float::Double, Float::Half) {
+            value = self.single_rounded_to_odd(value);
+        } else if from != to && from != Float::Single {
             value = self.emit(Op::ToSingle, Type::DWORD, &[value], from as u32);
         }
         if from != to && to != Float::Single {
             value = self.emit(Op::FromSingle, to.ty(), &[value], to as u32);
         }
         value
+    }
+
+    /// `x` times two to the power of an integer of `bits` bits, which has been extended.
+    pub fn ldexp(&mut self, x: Value, mut power: Value, bits: u32, imm: u32) -> Value {
+        // The instruction for halves reads only 16 bits of the power.
+        if Float::of(imm) == Float::Half && bits > 16 {
+            power = self.with(Op::SMin, power, 64);
+            power = self.with(Op::SMax, power, 64u32.wrapping_neg());
+        }
+        self.emit(Op::Ldexp, Float::of(imm).ty(), &[x, power], imm)
     }
 
     /// `sign` is 0 or -1.
@@ -286,7 +322,7 @@ impl Builder {
     }
 
     fn single_compare(&mut self, condition: u32, x: Value, bound: f32) -> Value {
-        let bound = self.constant(bound.to_bits());
+        let bound = self.float(bound);
         self.emit(Op::FCmp, Type::BOOL, &[x, bound], Float::Single as u32 | condition)
     }
 

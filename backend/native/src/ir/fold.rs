@@ -3,7 +3,7 @@
 //! The rules for floats are in `fold_float`.
 
 use super::fold_float::evaluate_float;
-use super::{Builder, Compare, Op, Shader, Type, Value, float_compare};
+use super::{Builder, Compare, Float, Op, Shader, Type, Value, float_compare};
 
 /// The result of an operation on constants of one dword. A boolean is 0 or 1.
 pub fn evaluate(op: Op, imm: u32, args: [u32; 3]) -> Option<u32> {
@@ -95,12 +95,10 @@ impl Builder {
                     [0, 1, 2].map(|i| args.get(i).map_or(Some(0), |&a| self.shader.constant(a)));
                 match constants {
                     [Some(a), Some(b), Some(c)] if ty != Type::PAIR => {
-                        let bits = evaluate(op, imm, [a, b, c])?;
-                        Some(if ty == Type::BOOL {
-                            self.boolean(bits != 0)
-                        } else {
-                            self.constant(bits)
-                        })
+                        let is_known =
+                            !(op.is_float() && self.shader.interface.truncates(Float::of(imm)));
+                        let bits = evaluate(op, imm, [a, b, c]).filter(|_| is_known)?;
+                        Some(self.typed_constant(ty, bits))
                     }
                     _ if op.is_float() => self.fold_float(op, ty, args, imm, constants),
                     _ if ty == Type::DWORD => self.fold_integer(op, args, constants),
@@ -215,18 +213,13 @@ impl Builder {
     }
 
     fn fold_wide(&mut self, op: Op, a: [Value; 2], b: [Value; 2]) -> Option<Value> {
-        let number = |[low, high]: [Value; 2]| {
-            Some(
-                u64::from(self.shader.constant(low)?)
-                    | u64::from(self.shader.constant(high)?) << 32,
-            )
-        };
         let largest = |value| u64::from(self.shader.possible_bits(value));
-        let halves = match (number(a), number(b)) {
-            (Some(x), Some(y)) => {
-                let result = if op == Op::Add64 { x.wrapping_add(y) } else { x.wrapping_sub(y) };
-                [self.constant(result as u32), self.constant((result >> 32) as u32)]
-            }
+        let halves = match (self.shader.known_wide(a), self.shader.known_wide(b)) {
+            (Some(x), Some(y)) => self.wide_constant(if op == Op::Add64 {
+                x.wrapping_add(y)
+            } else {
+                x.wrapping_sub(y)
+            }),
             (_, Some(0)) => a,
             _ if op == Op::Add64 && largest(a[0]) + largest(b[0]) < 1 << 32 => {
                 [self.op(Op::IAdd, &[a[0], b[0]]), self.op(Op::IAdd, &[a[1], b[1]])]

@@ -79,6 +79,11 @@ impl Builder {
         imm: u32,
         constants: [Option<u32>; 3],
     ) -> Option<Value> {
+        if self.shader.interface.must_flush
+            && let Some(args) = self.without_flushes(op, args, imm)
+        {
+            return Some(self.emit(op, ty, &args, imm));
+        }
         let (format, a) = (Float::of(imm), args[0]);
         let has_format = Float::of(self.shader[a].imm) == format;
         let inner = |op| self.shader.matches(a, op).filter(|_| has_format);
@@ -94,8 +99,8 @@ impl Builder {
                 inner(Op::ToSingle).map(|[original]| original)
             }
             _ if format != Float::Single => None,
-            (Op::FMul, Some(ONE)) => Some(a),
-            (Op::FMin | Op::FMax, _) if is_relaxed && args[1] == a => Some(a),
+            (Op::FMul, Some(ONE)) => Some(self.flushed(a, format)),
+            (Op::FMin | Op::FMax, _) if is_relaxed && args[1] == a => Some(self.flushed(a, format)),
             (Op::Floor | Op::Ceil | Op::Trunc | Op::Round, _) if self.is_whole(a) => Some(a),
             (Op::ToSigned | Op::ToUnsigned, _) if let Some([x]) = inner(Op::Trunc) => {
                 Some(self.emit(op, ty, &[x], imm))
@@ -103,9 +108,34 @@ impl Builder {
             _ if let Some(pushed) = self.push_into_choice(op, ty, args, imm, constants) => {
                 Some(pushed)
             }
-            _ if is_relaxed => self.fold_relaxed(op, args, imm, constants),
+            _ if is_relaxed => {
+                let folded = self.fold_relaxed(op, args, imm, constants)?;
+                Some(self.flushed(folded, format))
+            }
             _ => None,
         }
+    }
+
+    /// Makes a denormal zero where the shader demands it, unless arithmetic has done so already.
+    pub fn flushed(&mut self, x: Value, format: Float) -> Value {
+        use Op::*;
+        let inst = self.shader[x];
+        let is_arithmetic = matches!(inst.op, FAdd | FSub | FMul | Fma | FMin | FMax | Rsq | Sqrt);
+        if !self.shader.interface.must_flush || is_arithmetic && Float::of(inst.imm) == format {
+            return x;
+        }
+        self.emit(FMax, format.ty(), &[x, x], format as u32 | EXACT)
+    }
+
+    /// Arithmetic flushes its own arguments. `None` if `flushed` made none of these.
+    fn without_flushes(&self, op: Op, args: &[Value], imm: u32) -> Option<Vec<Value>> {
+        let flush = Float::of(imm) as u32 | EXACT;
+        let bare = |(&arg, &letter): (&Value, &u8)| match self.shader.matches(arg, Op::FMax) {
+            Some([x, y]) if x == y && letter == b'f' && self.shader[arg].imm == flush => x,
+            _ => arg,
+        };
+        let bare: Vec<_> = args.iter().zip(op.signature()).map(bare).collect();
+        (bare != args && !matches!(op, Op::FNeg | Op::FAbs | Op::FClass)).then_some(bare)
     }
 
     fn is_whole(&self, value: Value) -> bool {
@@ -128,9 +158,7 @@ impl Builder {
         let result = |arm| {
             evaluate_float(op, imm, [self.shader.constant(arm)?, constants[1]?, constants[2]?])
         };
-        let arms = [result(x)?, result(y)?].map(|bits| {
-            if ty == Type::BOOL { self.boolean(bits != 0) } else { self.constant(bits) }
-        });
+        let arms = [result(x)?, result(y)?].map(|bits| self.typed_constant(ty, bits));
         Some(self.op(Op::Select, &[condition, arms[0], arms[1]]))
     }
 

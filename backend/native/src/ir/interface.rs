@@ -3,6 +3,8 @@
 use wavesmith_core::StageKind;
 use wavesmith_core::pipeline::UserData;
 
+use super::Float;
+
 #[derive(Clone, Debug, Hash)]
 pub struct Interface {
     pub name: String,
@@ -34,6 +36,8 @@ pub struct Interface {
     pub workgroup_size: [u32; 3],
     /// Floats may be fused and regrouped, and zero's sign, infinities and NaNs need not survive.
     pub relaxed_floats: bool,
+    /// Where `float_mode` flushes denormals, so must an operation that is folded away.
+    pub must_flush: bool,
     /// Each dword of a buffer must be in or out of bounds by its own offset, even one that wraps.
     pub exact_bounds: bool,
 }
@@ -59,8 +63,19 @@ impl Default for Interface {
             shuffle_area: None,
             workgroup_size: [0; 3],
             relaxed_floats: false,
+            must_flush: false,
             exact_bounds: false,
         }
+    }
+}
+
+impl Interface {
+    /// The bits of `float_mode` that round halves and doubles towards zero.
+    pub const TRUNCATE_HALVES: u8 = 0x0c;
+
+    /// Whether results in this format are rounded towards zero.
+    pub fn truncates(&self, format: Float) -> bool {
+        format != Float::Single && self.float_mode & Self::TRUNCATE_HALVES != 0
     }
 }
 

@@ -1,6 +1,8 @@
 //! Where a lane is in its wave, and the shuffles, reductions and scans between lanes.
 
-use super::{Access, Address, Builder, Compare, Op, Source, Space, Type, Value, Wide};
+use super::{
+    Access, Address, Builder, Compare, DPP_ZERO_FILLS, Op, Source, Space, Type, Value, Wide,
+};
 use crate::Result;
 use crate::target::Target;
 use wavesmith_core::StageKind;
@@ -74,9 +76,14 @@ impl Builder {
     }
 
     pub fn local_index(&mut self, target: &Target) -> Value {
+        self.flattened(|b, axis| b.local_id(axis, target))
+    }
+
+    /// The index in the workgroup that belongs to these local ids.
+    pub fn flattened(&mut self, id: impl Fn(&mut Self, usize) -> Value) -> Value {
         let sizes = self.shader.interface.workgroup_size;
         (0..3).rev().fold(Value::ZERO, |index, axis| {
-            let args = [self.with(Op::IMul, index, sizes[axis]), self.local_id(axis, target)];
+            let args = [self.with(Op::IMul, index, sizes[axis]), id(self, axis)];
             self.op(Op::IAdd, &args)
         })
     }
@@ -84,7 +91,7 @@ impl Builder {
     /// A lane whose source is outside its row or inactive keeps `old`, or without one gets zero.
     pub fn dpp(&mut self, old: Value, value: Value, control: u32) -> Value {
         const EVERY_ROW_AND_BANK: u32 = 0xff << 24;
-        let zero_fills = u32::from(old == Value::UNDEF) << 19;
+        let zero_fills = if old == Value::UNDEF { DPP_ZERO_FILLS } else { 0 };
         self.emit(
             Op::Dpp,
             Type::DWORD,
@@ -193,7 +200,7 @@ impl Builder {
         });
         waiting.into_iter().zip(left).for_each(|(half, value)| self.write(half, value));
         let any = self.op(Op::Or, &left);
-        let is_done = self.compare(Compare::Eq, any, Value::ZERO);
+        let is_done = self.equals(any, 0);
         self.leave_if(is_done, done)?;
         self.leave(again)?;
         self.close()?;

@@ -265,4 +265,6 @@ pub mod counters {
     pub const LDS: u32 = 8;
     pub const SCALAR: u32 = 16;
     pub const EXPORT: u32 = 32;
+    /// Every access that a vector instruction makes.
+    pub const VECTOR_MEMORY: u32 = LOAD | SAMPLE | STORE | LDS;
 }

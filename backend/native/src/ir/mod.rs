@@ -11,6 +11,7 @@
 //! A value may be used wherever every lane has computed it. After a loop that encloses it, each lane
 //! sees what it computed last; `passes::close_loops` makes those uses explicit.
 
+mod atomics;
 mod builder;
 mod expand;
 mod fields;
@@ -28,7 +29,7 @@ mod verify;
 mod wide;
 
 pub use builder::Builder;
-pub use expand::Wide;
+pub use expand::{Wide, narrow};
 pub use fold::evaluate;
 pub use interface::{Argument, Interface, Source, Symbol};
 pub use interpret::{Memory, Wave, interpret};
@@ -37,8 +38,8 @@ pub use memory::{
     Access, Address, Atomic, Elements, Fence, Image, ImageKind, Scope, Space, counters,
 };
 pub use op::{
-    CLAMP, Class, Compare, DUAL_SOURCE_TARGETS, EXACT, FLAT, Float, HIGH_HALF, LOW_HALF,
-    NEGATE_ADDEND, NEGATE_PRODUCT, Op, STREAM_SUBTRACTS, float_compare,
+    CLAMP, Class, Compare, DPP_ZERO_FILLS, EXACT, FLAT, Float, HIGH_HALF, LOW_HALF, NEGATE_ADDEND,
+    NEGATE_PRODUCT, Op, STREAM_SUBTRACTS, export, float_compare,
 };
 pub use parse::parse;
 pub use variables::{Label, Variable};
@@ -177,6 +178,10 @@ impl Shader {
 
     pub fn constant(&self, value: Value) -> Option<u32> {
         (self[value].op == Op::Const).then_some(self[value].imm)
+    }
+
+    pub fn known_wide(&self, [low, high]: Wide) -> Option<u64> {
+        Some(u64::from(self.constant(high)?) << 32 | u64::from(self.constant(low)?))
     }
 
     /// An upper bound of a dword, which also has every bit that the dword can have.

@@ -207,8 +207,8 @@ pub const NEGATE_ADDEND: u32 = 1 << 5;
 pub const FLAT: u32 = 1 << 16;
 pub const LOW_HALF: u32 = 1 << 10;
 pub const HIGH_HALF: u32 = 1 << 11;
-/// The export targets of two blend sources that are interleaved across pairs of lanes.
-pub const DUAL_SOURCE_TARGETS: [u32; 2] = [21, 22];
+/// In `imm` of a `Dpp`: a lane that has no source gets zero.
+pub const DPP_ZERO_FILLS: u32 = 1 << 19;
 pub const STREAM_SUBTRACTS: u32 = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -287,4 +287,15 @@ pub mod float_compare {
     pub fn swapped(imm: u32) -> u32 {
         imm & !(LESS | GREATER) | (imm & LESS) << 2 | (imm & GREATER) >> 2
     }
+}
+
+/// `imm` of an `Export` has a bit for each channel, the target from bit 4, and these flags.
+pub mod export {
+    pub const COMPRESSED: u32 = 1 << 10;
+    pub const DONE: u32 = 1 << 11;
+    pub const VALID_MASK: u32 = 1 << 12;
+
+    pub const DEPTH_TARGET: u32 = 8;
+    /// For two blend sources that are interleaved across pairs of lanes.
+    pub const DUAL_SOURCE_TARGETS: [u32; 2] = [21, 22];
 }

@@ -1,6 +1,6 @@
 //! 64-bit integers and doubles: what the hardware has only in parts.
 
-use super::{Builder, Compare, Float, Op, Type, Value, Wide, float_compare};
+use super::{Builder, Compare, Float, Op, Type, Value, Wide, float_compare, narrow};
 
 const DOUBLE: u32 = Float::Double as u32;
 
@@ -52,7 +52,7 @@ impl Builder {
     pub fn divide_integers(&mut self, bits: u32, a: Wide, b: Wide, signed: bool) -> [Wide; 2] {
         if bits < 64 {
             let [a, b] = [a, b].map(|number| self.extend(number[0], bits, signed));
-            return self.divide(a, b, signed).map(|low| [low, Value::UNDEF]);
+            return self.divide(a, b, signed).map(narrow);
         } else if [a[1], b[1]] == [Value::ZERO; 2] {
             return self.divide(a[0], b[0], false).map(|low| [low, Value::ZERO]);
         } else if !signed {
@@ -67,13 +67,7 @@ impl Builder {
 
     /// One bit at a time: the dividend moves out into the remainder, and the quotient moves in.
     fn long_division(&mut self, a: Wide, b: Wide) -> [Wide; 2] {
-        let known = |[low, high]: Wide| {
-            Some(
-                u64::from(self.shader.constant(high)?) << 32
-                    | u64::from(self.shader.constant(low)?),
-            )
-        };
-        match (known(a), known(b)) {
+        match (self.shader.known_wide(a), self.shader.known_wide(b)) {
             (Some(a), Some(b @ 1..)) => return [a / b, a % b].map(|bits| self.wide_constant(bits)),
             (_, Some(b)) if b.is_power_of_two() => {
                 let (shift, mask) = (self.constant(b.ilog2()), self.wide_constant(b - 1));
@@ -83,27 +77,20 @@ impl Builder {
             _ => {}
         }
         let (one, rounds) = (self.constant(1), self.constant(64));
-        let done = self.begin(Op::Block, &[]);
-        let again = self.begin(Op::Loop, &[a[0], a[1], Value::ZERO, Value::ZERO, rounds]);
-        let phis: Vec<_> = self.shader.region(again).phis().collect();
-        let mut quotient = self.wide_shift(Op::Shl64, [phis[0], phis[1]], one);
-        let mut remainder = self.wide_shift(Op::Shl64, [phis[2], phis[3]], one);
-        let next_bit = self.with(Op::LShr, phis[1], 31);
-        remainder[0] = self.op(Op::Or, &[remainder[0], next_bit]);
-        let fits = self.wide_compare(Compare::UGe, remainder, b);
-        let (reduced, bit) = (self.wide_sum(Op::Sub64, remainder, b), self.extend(fits, 1, false));
-        remainder = self.wide_select(fits, reduced, remainder);
-        quotient[0] = self.op(Op::Or, &[quotient[0], bit]);
-        let left = self.with(Op::ISub, phis[4], 1);
-        let state = [quotient[0], quotient[1], remainder[0], remainder[1], left];
-        let is_done = self.compare(Compare::Eq, left, Value::ZERO);
-        self.begin(Op::If, &[is_done]);
-        self.jump(done, &state[..4]);
-        self.begin_else();
-        self.jump(again, &state);
-        let mut results = Vec::new();
-        (0..3).for_each(|_| self.end(&mut results));
-        [[results[0], results[1]], [results[2], results[3]]]
+        let first = [a[0], a[1], Value::ZERO, Value::ZERO, rounds];
+        let last = self.repeat_until(&first, |s, state| {
+            let mut quotient = s.wide_shift(Op::Shl64, [state[0], state[1]], one);
+            let mut remainder = s.wide_shift(Op::Shl64, [state[2], state[3]], one);
+            let next_bit = s.with(Op::LShr, state[1], 31);
+            remainder[0] = s.op(Op::Or, &[remainder[0], next_bit]);
+            let fits = s.wide_compare(Compare::UGe, remainder, b);
+            let (reduced, bit) = (s.wide_sum(Op::Sub64, remainder, b), s.extend(fits, 1, false));
+            remainder = s.wide_select(fits, reduced, remainder);
+            quotient[0] = s.op(Op::Or, &[quotient[0], bit]);
+            let left = s.with(Op::ISub, state[4], 1);
+            (vec![quotient[0], quotient[1], remainder[0], remainder[1], left], s.equals(left, 0))
+        });
+        [[last[0], last[1]], [last[2], last[3]]]
     }
 
     /// Rounds an integer of any width to the nearest float.
@@ -156,6 +143,21 @@ impl Builder {
         let low = self.double(Op::Fma, &[high, back, whole]);
         [(Op::ToUnsigned, low), (op, high)]
             .map(|(op, half)| self.emit(op, Type::DWORD, &[half], DOUBLE))
+    }
+
+    /// Rounds a double towards zero, and sets the last bit if any was lost. Rounding that single to a
+    /// half gives what rounding the double would.
+    pub fn single_rounded_to_odd(&mut self, x: Value) -> Value {
+        use float_compare::{GREATER, LESS};
+        let nearest = self.convert_float(x, Float::Double, Float::Single);
+        let back = self.convert_float(nearest, Float::Single, Float::Double);
+        let sizes = [back, x].map(|value| self.double(Op::FAbs, &[value]));
+        let [grew, is_inexact] = [GREATER, GREATER | LESS].map(|outcomes| {
+            let holds = self.emit(Op::FCmp, Type::BOOL, &sizes, DOUBLE | outcomes);
+            self.extend(holds, 1, false)
+        });
+        let cut = self.op(Op::ISub, &[nearest, grew]);
+        self.op(Op::Or, &[cut, is_inexact])
     }
 
     pub fn double_constant(&mut self, value: f64) -> Value {

@@ -2,6 +2,7 @@
 
 use super::register::{FIRST_VGPR, M0, NULL, VCC};
 use super::{Code, Format, Inst, Opcode, Operand, flags};
+use crate::ir::export::VALID_MASK;
 use crate::target::{Encoding, Target};
 use crate::{Result, lacks};
 
@@ -192,7 +193,6 @@ impl Encoder<'_> {
             Format::Flat => self.flat(op),
             Format::Image | Format::Sample => self.image(op),
             Format::Export => {
-                const VALID_MASK: u32 = 1 << 12;
                 let imm = if self.encoding == Encoding::Gfx10 { imm } else { imm & !VALID_MASK };
                 let data = [0, 1, 2, 3].map(|index| vgpr(self.used(index)) as u8);
                 self.push(&[0xf800_0000 | imm, u32::from_le_bytes(data)]);

@@ -1,166 +1,15 @@
 //! Arithmetic, on the scalar unit where `Uniformity` says so.
 
 use super::Selector;
+use super::opcodes::{float_opcode, integer_opcode, scalar_opcode};
 use crate::ir::{
-    CLAMP, Compare, Float, NEGATE_ADDEND, NEGATE_PRODUCT, Op, Type, Value, float_compare,
+    CLAMP, Compare, DPP_ZERO_FILLS, Float, NEGATE_ADDEND, NEGATE_PRODUCT, Op, Type, Value,
+    float_compare,
 };
 use crate::machine::Opcode::{self, *};
 use crate::machine::{Operand, flags};
 use crate::passes::Place;
 use crate::{Result, lacks};
-
-/// The scalar instruction that takes an operation's arguments as they are.
-fn scalar_opcode(op: Op) -> Opcode {
-    match op {
-        Op::And => s_and_b32,
-        Op::Or => s_or_b32,
-        Op::Xor => s_xor_b32,
-        Op::IAdd => s_add_u32,
-        Op::ISub => s_sub_u32,
-        Op::IMul => s_mul_i32,
-        Op::UMulHi => s_mul_hi_u32,
-        Op::SMulHi => s_mul_hi_i32,
-        Op::Shl => s_lshl_b32,
-        Op::LShr => s_lshr_b32,
-        Op::AShr => s_ashr_i32,
-        Op::Shl64 => s_lshl_b64,
-        Op::LShr64 => s_lshr_b64,
-        Op::AShr64 => s_ashr_i64,
-        Op::SMin => s_min_i32,
-        Op::SMax => s_max_i32,
-        Op::UMin => s_min_u32,
-        Op::UMax => s_max_u32,
-        Op::BitCount => s_bcnt1_i32_b32,
-        Op::BitReverse => s_brev_b32,
-        Op::TrailingZeros => s_ctz_i32_b32,
-        Op::LeadingZeros => s_clz_i32_u32,
-        Op::LeadingSigns => s_cls_i32,
-        Op::Pack => s_pack_ll_b32_b16,
-        Op::FAdd => s_add_f32,
-        Op::FSub => s_sub_f32,
-        Op::FMul => s_mul_f32,
-        Op::FMin => s_min_f32,
-        Op::FMax => s_max_f32,
-        Op::Floor => s_floor_f32,
-        Op::Ceil => s_ceil_f32,
-        Op::Trunc => s_trunc_f32,
-        Op::Round => s_rndne_f32,
-        Op::FromSigned => s_cvt_f32_i32,
-        Op::FromUnsigned => s_cvt_f32_u32,
-        Op::ToSigned => s_cvt_i32_f32,
-        Op::ToUnsigned => s_cvt_u32_f32,
-        _ => unreachable!("`Uniformity` keeps {op:?} off the scalar unit"),
-    }
-}
-
-/// The vector instruction that takes an integer operation's arguments as they are, and its flags.
-fn integer_opcode(op: Op) -> Option<(Opcode, u32)> {
-    let opcode = match op {
-        Op::UAddSat => return Some((v_add_nc_u32, flags::CLAMP)),
-        Op::USubSat => return Some((v_sub_nc_u32, flags::CLAMP)),
-        Op::SAddSat => return Some((v_add_nc_i32, flags::CLAMP)),
-        Op::SSubSat => return Some((v_sub_nc_i32, flags::CLAMP)),
-        Op::And => v_and_b32,
-        Op::Or => v_or_b32,
-        Op::Xor => v_xor_b32,
-        Op::IAdd => v_add_nc_u32,
-        Op::ISub => v_sub_nc_u32,
-        Op::IMul => v_mul_lo_u32,
-        Op::UMulHi => v_mul_hi_u32,
-        Op::SMulHi => v_mul_hi_i32,
-        Op::SMin => v_min_i32,
-        Op::SMax => v_max_i32,
-        Op::UMin => v_min_u32,
-        Op::UMax => v_max_u32,
-        Op::UBfe => v_bfe_u32,
-        Op::SBfe => v_bfe_i32,
-        Op::BitReverse => v_bfrev_b32,
-        Op::TrailingZeros => v_ctz_i32_b32,
-        Op::LeadingZeros => v_clz_i32_u32,
-        Op::LeadingSigns => v_cls_i32,
-        Op::BitSelect => v_bfi_b32,
-        Op::AlignBit => v_alignbit_b32,
-        Op::AlignByte => v_alignbyte_b32,
-        Op::PermuteBytes => v_perm_b32,
-        Op::Sad => v_sad_u8,
-        Op::MaskedSad => v_msad_u8,
-        Op::PackSigned => v_cvt_pk_i16_i32,
-        Op::PackUnsigned => v_cvt_pk_u16_u32,
-        Op::CountBelowLo => v_mbcnt_lo_u32_b32,
-        Op::CountBelowHi => v_mbcnt_hi_u32_b32,
-        Op::Add3 => v_add3_u32,
-        Op::ShlAdd => v_lshl_add_u32,
-        Op::AddShl => v_add_lshl_u32,
-        Op::ShlOr => v_lshl_or_b32,
-        Op::AndOr => v_and_or_b32,
-        Op::Or3 => v_or3_b32,
-        Op::Mad24 => v_mad_u32_u24,
-        _ => return None,
-    };
-    Some((opcode, 0))
-}
-
-fn float_opcode(op: Op, format: Float) -> Option<Opcode> {
-    use Float::*;
-    // The instruction for singles, and how many of the formats follow it in the table.
-    let (first, formats) = match (op, format) {
-        (Op::FAdd, Halves) => return Some(v_pk_add_f16),
-        (Op::FMul, Halves) => return Some(v_pk_mul_f16),
-        (Op::Fma, Halves) => return Some(v_pk_fma_f16),
-        (Op::FMin, Halves) => return Some(v_pk_min_f16),
-        (Op::FMax, Halves) => return Some(v_pk_max_f16),
-        (Op::FromSigned, Double) => return Some(v_cvt_f64_i32),
-        (Op::FromUnsigned, Double) => return Some(v_cvt_f64_u32),
-        (Op::ToSigned, Double) => return Some(v_cvt_i32_f64),
-        (Op::ToUnsigned, Double) => return Some(v_cvt_u32_f64),
-        (Op::FromSingle, Half) => return Some(v_cvt_f16_f32),
-        (Op::FromSingle, Double) => return Some(v_cvt_f64_f32),
-        (Op::ToSingle, Half) => return Some(v_cvt_f32_f16),
-        (Op::ToSingle, Double) => return Some(v_cvt_f32_f64),
-        (Op::FSub, Double) => return Some(v_add_f64),
-        (Op::FAdd, _) => (v_add_f32, 3),
-        (Op::FSub, Half) => return Some(v_sub_f16),
-        (Op::FSub, _) => (v_sub_f32, 1),
-        (Op::FMul, _) => (v_mul_f32, 3),
-        (Op::Fma, _) => (v_fma_f32, 3),
-        (Op::FMin, _) => (v_min_f32, 3),
-        (Op::FMax, _) => (v_max_f32, 3),
-        (Op::Floor, _) => (v_floor_f32, 3),
-        (Op::Ceil, _) => (v_ceil_f32, 3),
-        (Op::Trunc, _) => (v_trunc_f32, 3),
-        (Op::Round, _) => (v_rndne_f32, 3),
-        (Op::Fract, _) => (v_fract_f32, 3),
-        (Op::Rcp, _) => (v_rcp_f32, 3),
-        (Op::Rsq, _) => (v_rsq_f32, 3),
-        (Op::Sqrt, _) => (v_sqrt_f32, 3),
-        (Op::Ldexp, _) => (v_ldexp_f32, 3),
-        (Op::Mantissa, _) => (v_frexp_mant_f32, 3),
-        (Op::Exponent, _) => (v_frexp_exp_i32_f32, 3),
-        (Op::FClass, _) => (v_cmp_class_f32, 3),
-        (Op::Exp2, _) => (v_exp_f32, 2),
-        (Op::Log2, _) => (v_log_f32, 2),
-        (Op::Sin, _) => (v_sin_f32, 2),
-        (Op::Cos, _) => (v_cos_f32, 2),
-        (Op::FMed3, _) => (v_med3_f32, 2),
-        (Op::FMin3, _) => (v_min3_f32, 1),
-        (Op::FMax3, _) => (v_max3_f32, 1),
-        (Op::MulLegacy, _) => (v_mul_dx9_zero_f32, 1),
-        (Op::FmaLegacy, _) => (v_fma_dx9_zero_f32, 1),
-        (Op::CubeId, _) => (v_cubeid_f32, 1),
-        (Op::CubeS, _) => (v_cubesc_f32, 1),
-        (Op::CubeT, _) => (v_cubetc_f32, 1),
-        (Op::CubeMajor, _) => (v_cubema_f32, 1),
-        (Op::FromSigned, _) => (v_cvt_f32_i32, 1),
-        (Op::FromUnsigned, _) => (v_cvt_f32_u32, 1),
-        (Op::ToSigned, _) => (v_cvt_i32_f32, 1),
-        (Op::ToUnsigned, _) => (v_cvt_u32_f32, 1),
-        (Op::PackHalves, _) => (v_cvt_pk_rtz_f16_f32, 1),
-        (Op::PackSnorm, _) => (v_cvt_pk_norm_i16_f32, 1),
-        (Op::PackUnorm, _) => (v_cvt_pk_norm_u16_f32, 1),
-        _ => return None,
-    };
-    ((format as usize) < formats).then(|| first.plus(format as usize))
-}
 
 impl Selector<'_> {
     pub(super) fn alu(&mut self, value: Value) -> Result<Operand> {
@@ -381,11 +230,11 @@ impl Selector<'_> {
             }
             _ => return None,
         };
-        const ZERO_FILLS: u32 = 1 << 19;
+
         let uses = [self.code.uses(&last)[0], self.homes[other.index()].0];
         if self.is_lazy(other)
             || !self.code.is_vector(uses[1])
-            || last.imm & ZERO_FILLS == 0
+            || last.imm & DPP_ZERO_FILLS == 0
             || last.imm >> 24 != 0xff
         {
             return None;

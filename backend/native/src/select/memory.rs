@@ -1,9 +1,7 @@
-//! Loads, stores, atomics, images and what orders them.
+//! Loads, stores and atomics, in each kind of memory.
 
 use super::{Scratch, Selector};
-use crate::ir::{
-    Access, Address, Atomic, Fence, Image, ImageKind, Op, Scope, Space, Value, counters,
-};
+use crate::ir::{Access, Address, Atomic, Op, Scope, Space, Value, counters};
 use crate::machine::Opcode::{self, *};
 use crate::machine::{Operand, flags};
 use crate::passes::Place;
@@ -12,7 +10,7 @@ use crate::{Result, lacks};
 /// Each family in the opcode table has six loads, six stores, then atomics of 32 and of 64 bits.
 const SIZES: usize = 6;
 const MAX_SCALAR_OFFSET: i32 = (1 << 20) - 65;
-const ALL_MEMORY: u32 = counters::LOAD | counters::SAMPLE | counters::STORE | counters::LDS;
+
 const SYSTEM_SCOPE: u8 = (Scope::System as u8) << 3;
 
 /// An access's place in its family.
@@ -29,41 +27,10 @@ fn step(op: Op, access: &Access) -> usize {
     }
 }
 
-fn image_opcode(image: &Image) -> Result<Opcode> {
-    let (compare, offset, clamp) =
-        (usize::from(image.compare), usize::from(image.offset), usize::from(image.clamp));
-    // Samples are listed by comparison, by how the level is found, and by offset.
-    let level = match (image.gradients, image.level, image.bias, image.level_zero) {
-        (false, false, false, false) => clamp,
-        (true, false, false, false) => 2 + clamp,
-        (false, true, false, false) if clamp == 0 => 4,
-        (false, false, true, false) => 5 + clamp,
-        (false, false, false, true) if clamp == 0 => 7,
-        _ => return Err(lacks("this mix of image operands")),
-    };
-    Ok(match image.kind {
-        ImageKind::Load => image_load.plus(image.level.into()),
-        ImageKind::Store => image_store.plus(image.level.into()),
-        ImageKind::Size => image_get_resinfo,
-        ImageKind::Atomic(atomic) => image_atomic_swap.plus(atomic as usize),
-        ImageKind::Lod => image_get_lod,
-        ImageKind::Gather if image.gradients => return Err(lacks("gathers with gradients")),
-        ImageKind::Gather => {
-            image_gather4.plus(12 * compare + 2 * (level - 2 * usize::from(level > 1)) + offset)
-        }
-        ImageKind::Sample if image.half_gradients => {
-            image_sample_d_g16.plus(4 * compare + 2 * clamp + offset)
-        }
-        ImageKind::Sample => image_sample.plus(16 * compare + 2 * level + offset),
-    })
-}
-
 impl Selector<'_> {
     pub(super) fn memory(&mut self, value: Value) -> Result<Operand> {
         let (op, args) = (self.shader[value].op, self.shader.args(value));
-        if op == Op::Image {
-            return self.image(value);
-        }
+
         let (access, address) = (*self.shader.access(value), Address::from_args(args));
         if self.place(value) == Place::Scalar {
             return Ok(self.scalar_load(value, access, address));
@@ -97,14 +64,14 @@ impl Selector<'_> {
             && op == Op::Store
             && access.policy & SYSTEM_SCOPE == SYSTEM_SCOPE
         {
-            self.emit(drain, ALL_MEMORY | counters::SCALAR);
+            self.emit(drain, counters::VECTOR_MEMORY | counters::SCALAR);
         }
         self.access(op, access, address, defs, data)?;
         Ok(defs.first().map_or(Operand::None, |def| def.part(0, width)))
     }
 
     /// A sparse load leaves its registers alone where it finds nothing, or nothing to report.
-    fn zeroed(&mut self, width: u8) -> Operand {
+    pub(super) fn zeroed(&mut self, width: u8) -> Operand {
         let home = self.new_vector(width);
         self.copy(home, Operand::ZERO);
         home
@@ -197,12 +164,12 @@ impl Selector<'_> {
             }
         }
         if access.volatile && matches!(access.space, Space::Global | Space::Flat) {
-            self.emit(drain, ALL_MEMORY);
+            self.emit(drain, counters::VECTOR_MEMORY);
         }
         Ok(())
     }
 
-    fn issue(
+    pub(super) fn issue(
         &mut self,
         writes: bool,
         opcode: Opcode,
@@ -357,56 +324,9 @@ impl Selector<'_> {
         });
     }
 
-    fn image(&mut self, value: Value) -> Result<Operand> {
-        let (image, args, width) =
-            (self.shader.image(value), self.shader.args(value), self.shader[value].ty.0);
-        let (opcode, address) = (image_opcode(image)?, &args[Image::FIXED_ARGUMENTS..]);
-        let mut flags = u32::from(image.policy) | u32::from(image.dimension) << flags::LAYOUT_SHIFT;
-        flags |= u32::from(image.unnormalized || !image.has_sampler()) * flags::UNNORMALIZED;
-        flags |= (u32::from(image.half_address) * flags::HALF_ADDRESS)
-            | (u32::from(image.half_data) * flags::HALF_DATA);
-        let (data, def) = match image.kind {
-            ImageKind::Atomic(_) if self.uses.count(value) > 0 => {
-                flags |= u32::from(self.target.atomic_return);
-                let data = self.writable_copy(args[2]);
-                (data, Some(data))
-            }
-            _ if image.writes() => (self.vector(args[2]), None),
-            _ if image.sparse => {
-                flags |= flags::SPARSE;
-                let home = self.zeroed(width);
-                (home, Some(home))
-            }
-            _ => (Operand::None, Some(self.new_vector(width))),
-        };
-        // The last address operand takes all the dwords that have none of their own.
-        let room = self.target.image_addresses[usize::from(image.has_sampler())];
-        let (single, rest) =
-            address.split_at(if address.len() > room { room - 1 } else { address.len() });
-        let mut uses = vec![Operand::None, Operand::None, data];
-        uses.extend(single.iter().map(|&dword| self.vector(dword)));
-        if !rest.is_empty() {
-            let run = self.new_vector(rest.len() as u8);
-            for (index, &dword) in (0..).zip(rest) {
-                let source = self.operand(dword);
-                self.copy_as(run.part(index, 1), source, true);
-            }
-            uses.push(run);
-        }
-        // Derivatives read the coordinates of lanes that have had their turn.
-        let kept = if image.needs_helpers() { &uses[3..] } else { &[] };
-        self.with_uniform([args[0], args[1]], kept, |s, [descriptor, sampler]| {
-            let mut uses = uses.clone();
-            uses[0] = descriptor;
-            uses[1] = if image.has_sampler() { sampler } else { Operand::None };
-            s.issue(image.writes(), opcode, def.as_slice(), &uses, image.components.into(), flags);
-        });
-        Ok(def.map_or(Operand::None, |def| def.part(0, width)))
-    }
-
     /// Emits an instruction that needs `values` in SGPRs. If they differ between lanes, it runs in
     /// a loop: each time for the lanes that agree with the first one left.
-    fn with_uniform(
+    pub(super) fn with_uniform(
         &mut self,
         values: [Value; 2],
         kept: &[Operand],
@@ -446,53 +366,5 @@ impl Selector<'_> {
         self.emit(s_cbranch_execnz, again);
         self.set_exec(entered);
         self.code.push(keep_alive, &[], kept);
-    }
-
-    pub(super) fn synchronize(&mut self, value: Value) -> Operand {
-        let inst = self.shader[value];
-        let is_one_wave = self.shader.interface.max_workgroup_size <= self.target.lanes();
-        match inst.op {
-            Op::Drain => self.emit(drain, inst.imm),
-            Op::Sleep => self.emit(s_sleep, inst.imm),
-            Op::SendMessage => {
-                let payload = self.scalar(self.shader.args(value)[0]);
-                self.set_m0(payload);
-                self.code.push(s_sendmsg, &[], &[Operand::M0]).imm = inst.imm;
-            }
-            Op::Barrier if is_one_wave => {}
-            Op::Barrier if s_barrier.number(self.target.encoding).is_some() => {
-                self.emit(s_barrier, 0)
-            }
-            Op::Barrier => {
-                self.code.push(s_barrier_signal, &[], &[Operand::ONES]);
-                self.emit(s_barrier_wait, 0xffff);
-            }
-            _ => self.fence(Fence::from_imm(inst.imm)),
-        }
-        Operand::None
-    }
-
-    fn fence(&mut self, Fence { scope, acquire, release }: Fence) {
-        if scope == Scope::Wave {
-            return;
-        }
-        let scoped = |s: &mut Self, opcode| {
-            s.code.push(opcode, &[], &[]).flags = flags::GLOBAL | (scope as u32) << 3
-        };
-        if release && scope == Scope::System && self.target.scoped_caches {
-            scoped(self, global_wb);
-        }
-        self.emit(drain, ALL_MEMORY);
-        if !acquire || scope == Scope::Workgroup && self.target.cu_mode {
-            return;
-        }
-        if self.target.scoped_caches {
-            scoped(self, global_inv);
-        } else {
-            if scope > Scope::Workgroup {
-                self.emit(buffer_gl1_inv, 0);
-            }
-            self.emit(buffer_gl0_inv, 0);
-        }
     }
 }

@@ -7,12 +7,15 @@
 mod alu;
 mod control;
 mod counters;
+mod image;
 mod inputs;
 mod lanes;
 mod memory;
+mod opcodes;
 mod operands;
 mod pixel;
 mod scratch;
+mod synchronize;
 
 pub use inputs::Inputs;
 pub use scratch::Scratch;
@@ -114,7 +117,8 @@ impl Selector<'_> {
                 self.control(value);
                 return Ok(());
             }
-            Op::Load | Op::Store | Op::Atomic | Op::Image => self.memory(value)?,
+            Op::Load | Op::Store | Op::Atomic => self.memory(value)?,
+            Op::Image => self.image(value)?,
             Op::Fence | Op::Barrier | Op::Drain | Op::Sleep | Op::SendMessage => {
                 self.synchronize(value)
             }

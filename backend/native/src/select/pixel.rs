@@ -5,13 +5,11 @@
 //! running, every effect is masked to the live lanes.
 
 use super::Selector;
-use crate::ir::{Class, DUAL_SOURCE_TARGETS, HIGH_HALF, LOW_HALF, Op, Shader, Value};
+use crate::ir::export::{self, DEPTH_TARGET, DUAL_SOURCE_TARGETS};
+use crate::ir::{Class, HIGH_HALF, LOW_HALF, Op, Shader, Value};
 use crate::machine::Opcode::*;
 use crate::machine::{Bank, Operand, flags};
 
-const EXPORT_DONE: u32 = 1 << 11;
-const EXPORT_VALID_MASK: u32 = 1 << 12;
-const DEPTH_TARGET: u32 = 8;
 const SHORT_TAIL: usize = 24;
 
 pub struct Helpers {
@@ -245,7 +243,7 @@ impl Selector<'_> {
         let has_only_depth =
             self.target.null_export == 0 && !interface.exports_color && interface.exports_depth;
         let target = if has_only_depth { DEPTH_TARGET } else { self.target.null_export };
-        self.emit(exp, target << 4 | EXPORT_DONE | EXPORT_VALID_MASK);
+        self.emit(exp, target << 4 | export::DONE | export::VALID_MASK);
         self.emit(s_endpgm, 0);
         self.emit(label, after);
     }

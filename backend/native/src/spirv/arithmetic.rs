@@ -1,18 +1,15 @@
-//! Integer, boolean and float arithmetic, comparisons, conversions and products of matrices.
+//! Integer, boolean and float arithmetic, comparisons, and products of matrices.
 
-use spirv::{Decoration, FPRoundingMode, Op as Spv};
+use spirv::Op as Spv;
 
 use super::Translator;
 use super::math::Math;
 use super::module::{Id, misplaced};
 use super::types::{Kind, TypeId};
-use super::values::{Operand, narrow, require};
-use crate::ir::float_compare::{ALL, EQUAL, GREATER, LESS, UNORDERED};
-use crate::ir::{CLAMP, Compare, Float, Op, Type, Value, Wide};
+use super::values::{Operand, require};
+use crate::ir::float_compare::{EQUAL, GREATER, LESS, UNORDERED};
+use crate::ir::{CLAMP, Compare, Op, Type, Value, Wide, narrow};
 use crate::{Result, lacks};
-
-/// Scalars of a vector or a matrix, each as one value. Those past its end are undefined.
-pub type Reals = [Value; 16];
 
 fn integer_op(op: Spv) -> Option<Op> {
     Some(match op {
@@ -54,130 +51,6 @@ fn float_outcomes(op: Spv) -> Option<u32> {
 }
 
 impl Translator<'_> {
-    pub(super) fn math(&mut self, format: Float) -> Math<'_> {
-        Math { b: self.b, format, is_exact: self.is_exact }
-    }
-
-    pub(super) fn format_of(&self, ty: TypeId) -> Result<Float> {
-        require(self.types[ty].is_float).map(|()| Float::of_width(self.types[ty].bits))
-    }
-
-    /// A float component as one value, which is a pair for a double.
-    pub(super) fn real(&mut self, operand: Operand, index: usize) -> Value {
-        let halves = self.component(operand, index);
-        if self.types[operand.ty].bits == 64 { self.b.collect(&halves) } else { halves[0] }
-    }
-
-    /// The inverse of `real`.
-    pub(super) fn split(&mut self, value: Value) -> Wide {
-        if self.b.shader[value].ty == Type::PAIR { self.b.halves(value) } else { narrow(value) }
-    }
-
-    /// An operand of floats in this format, and how many it has.
-    pub(super) fn reals(&mut self, id: Id, format: Float) -> Result<(Reals, usize)> {
-        let operand = self.numbers(id)?;
-        require(self.format_of(operand.ty)? == format)?;
-        let (mut reals, count) = ([Value::UNDEF; 16], self.types[operand.ty].scalars());
-        (0..count).for_each(|index| reals[index] = self.real(operand, index));
-        Ok((reals, count))
-    }
-
-    /// Computes each float of a result.
-    pub(super) fn map_reals(
-        &mut self,
-        ty: TypeId,
-        mut real: impl FnMut(&mut Math<'_>, usize) -> Value,
-    ) -> Result<Operand> {
-        let format = self.format_of(ty)?;
-        self.map(ty, |t, index| {
-            let value = real(&mut t.math(format), index);
-            Ok(t.split(value))
-        })
-    }
-
-    /// Operands with as many scalars as the result, or with one for all.
-    pub(super) fn alike<const N: usize>(
-        &mut self,
-        ty: TypeId,
-        ids: [Id; N],
-    ) -> Result<[Operand; N]> {
-        let mut operands = [Operand::default(); N];
-        for (operand, id) in operands.iter_mut().zip(ids) {
-            *operand = self.numbers(id)?;
-            let count = self.types[operand.ty].scalars();
-            require(count == 1 || count == self.types[ty].scalars())?;
-        }
-        Ok(operands)
-    }
-
-    /// A function of floats in the result's format, scalar by scalar.
-    pub(super) fn each_real<const N: usize>(
-        &mut self,
-        ty: TypeId,
-        ids: [Id; N],
-        function: impl Fn(&mut Math<'_>, [Value; N]) -> Value,
-    ) -> Result<Operand> {
-        let (operands, format) = (self.alike(ty, ids)?, self.format_of(ty)?);
-        require(operands.iter().all(|operand| self.format_of(operand.ty) == Ok(format)))?;
-        self.map(ty, |t, index| {
-            let args = operands.map(|operand| t.real(operand, index));
-            let value = function(&mut t.math(format), args);
-            Ok(t.split(value))
-        })
-    }
-
-    /// An instruction that also has a form for two halves at once.
-    pub(super) fn packable<const N: usize>(
-        &mut self,
-        op: Op,
-        ty: TypeId,
-        ids: [Id; N],
-    ) -> Result<Operand> {
-        if self.format_of(ty)? != Float::Half || self.types[ty].parts % 2 == 1 {
-            return self.each_real(ty, ids, |m, args| m.op(op, &args));
-        }
-        let (operands, mut pair) = (self.alike(ty, ids)?, Value::UNDEF);
-        self.map(ty, |t, index| {
-            if index % 2 == 1 {
-                return Ok(narrow(t.b.with(Op::LShr, pair, 16)));
-            }
-            let args = operands.map(|operand| {
-                t.b.op(Op::Pack, &[index, index + 1].map(|at| t.component(operand, at)[0]))
-            });
-            pair = t.math(Float::Halves).op(op, &args);
-            Ok(narrow(pair))
-        })
-    }
-
-    /// A function of integers or booleans, which gets the width of the first.
-    pub(super) fn each_integer<const N: usize>(
-        &mut self,
-        ty: TypeId,
-        ids: [Id; N],
-        function: impl Fn(&mut Self, u32, [Wide; N]) -> Result<Wide>,
-    ) -> Result<Operand> {
-        let operands = self.alike(ty, ids)?;
-        require(operands.iter().all(|operand| !self.types[operand.ty].is_float))?;
-        let bits = self.types[operands[0].ty].bits;
-        self.map(ty, |t, index| {
-            let args = operands.map(|operand| t.component(operand, index));
-            function(t, bits, args)
-        })
-    }
-
-    pub(super) fn integer(&mut self, op: Op, bits: u32, x: Wide, y: Wide) -> Result<Wide> {
-        self.b.integer(op, bits, x, y).ok_or_else(|| lacks(format_args!("{op:?} of {bits} bits")))
-    }
-
-    /// Extends or cuts an integer.
-    pub(super) fn resized(&mut self, x: Wide, [from, to]: [u32; 2], signed: bool) -> Wide {
-        if to <= from {
-            return x;
-        }
-        let low = self.b.extend(x[0], from, signed);
-        if to == 64 { self.b.widen(low, signed) } else { narrow(low) }
-    }
-
     pub(super) fn arithmetic(&mut self, op: Spv, ty: TypeId, args: &[u32]) -> Result<Operand> {
         let ones = |t: &mut Self, bits| {
             if bits == 1 { narrow(Value::TRUE) } else { t.b.wide_constant(u64::MAX) }
@@ -189,7 +62,7 @@ impl Translator<'_> {
             }
             (Spv::FSub, &[a, b]) => self.each_real(ty, [a, b], |m, [a, b]| m.sub(a, b)),
             (Spv::FDiv, &[a, b]) => self.each_real(ty, [a, b], |m, [a, b]| m.div(a, b)),
-            (Spv::FNegate, &[a]) => self.each_real(ty, [a], |m, [a]| m.neg(a)),
+            (Spv::FNegate, &[a]) => self.each_real(ty, [a], |m, [a]| m.flushing(Op::FNeg, a)),
             (Spv::FMod, &[a, b]) => {
                 self.each_real(ty, [a, b], |m, [a, b]| m.remainder(a, b, Op::Floor))
             }
@@ -449,51 +322,5 @@ impl Translator<'_> {
             })?
         };
         self.map(ty, |_, _| Ok(total))
-    }
-
-    pub(super) fn convert(&mut self, op: Spv, ty: TypeId, id: Id, source: Id) -> Result<Operand> {
-        let ([from], bits) = (self.alike(ty, [source])?, self.types[ty].bits);
-        let old = self.types[from.ty].bits;
-        require(old > 1 && bits > 1)?;
-        let rounding =
-            (bits == 16).then(|| self.module.decoration(id, Decoration::FPRoundingMode)).flatten();
-        self.map(ty, |t, index| {
-            let x = t.component(from, index);
-            let real = match op {
-                Spv::UConvert | Spv::SConvert => {
-                    return Ok(t.resized(x, [old, bits], op == Spv::SConvert));
-                }
-                Spv::ConvertFToU | Spv::ConvertFToS => {
-                    let x = t.real(from, index);
-                    return Ok(t.b.float_to_integer(
-                        x,
-                        t.format_of(from.ty)?,
-                        bits,
-                        op == Spv::ConvertFToS,
-                    ));
-                }
-                Spv::ConvertUToF | Spv::ConvertSToF => {
-                    t.b.integer_to_float(x, old, op == Spv::ConvertSToF, t.format_of(ty)?)
-                }
-                Spv::QuantizeToF16 => {
-                    let half = t.b.convert_float(x[0], Float::Single, Float::Half);
-                    let rounded = t.b.convert_float(half, Float::Half, Float::Single);
-                    let (mut m, smallest) = (t.math(Float::Single), 0.5f64.powi(14));
-                    let (size, zero) = (m.abs(rounded), m.copy_sign(Value::ZERO, x[0]));
-                    let is_normal = m.compare_with(ALL & !LESS, size, smallest);
-                    m.select(is_normal, rounded, zero)
-                }
-                _ => {
-                    let (x, format) = (t.real(from, index), t.format_of(from.ty)?);
-                    if rounding == Some(FPRoundingMode::RTZ as u32) {
-                        let single = t.b.convert_float(x, format, Float::Single);
-                        t.b.op(Op::PackHalves, &[single, Value::ZERO])
-                    } else {
-                        t.b.convert_float(x, format, t.format_of(ty)?)
-                    }
-                }
-            };
-            Ok(t.split(real))
-        })
     }
 }

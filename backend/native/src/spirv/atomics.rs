@@ -90,7 +90,7 @@ impl Translator<'_> {
         }
         match op {
             Op::AtomicStore => Ok(Operand::default()),
-            _ => self.map(pointer.ty, |t, _| Ok(t.split(old))),
+            _ => self.map(pointer.ty, |t, _| Ok(t.b.split(old))),
         }
     }
 

@@ -14,6 +14,7 @@ pub struct Features {
     pub may_fault: bool,
     /// It may interpolate an input at a place of its own choice.
     pub interpolates: bool,
+    pub has_doubles: bool,
 }
 
 impl Features {
@@ -38,6 +39,7 @@ impl Features {
             }
 
             InterpolationFunction => self.interpolates = true,
+            Float64 => self.has_doubles = true,
             // The stages that these allow are refused when an entry point has them.
             Geometry
             | GeometryPointSize
@@ -50,7 +52,6 @@ impl Features {
             Matrix
             | Shader
             | Float16
-            | Float64
             | Int8
             | Int16
             | Int64
@@ -59,6 +60,8 @@ impl Features {
             | CullDistance
             | SampleRateShading
             | DerivativeControl
+            | ComputeDerivativeGroupLinearKHR
+            | ComputeDerivativeGroupQuadsKHR
             | DrawParameters
             | DeviceGroup
             | MultiView
@@ -81,6 +84,7 @@ impl Features {
             | ImageCubeArray
             | InputAttachment
             | MinLod
+            | SparseResidency
             | Sampled1D
             | Image1D
             | SampledCubeArray
@@ -125,12 +129,14 @@ impl Features {
             | DenormFlushToZero
             | SignedZeroInfNanPreserve
             | RoundingModeRTE
+            | RoundingModeRTZ
             | FloatControls2
             | DotProduct
             | DotProductInputAll
             | DotProductInput4x8Bit
             | DotProductInput4x8BitPacked
             | AtomicFloat32AddEXT
+            | AtomicFloat64AddEXT
             | AtomicFloat32MinMaxEXT
             | AtomicFloat64MinMaxEXT => {}
 

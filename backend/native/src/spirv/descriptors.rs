@@ -156,16 +156,16 @@ impl Translator<'_> {
         let Binding { set, binding, kind: wanted, .. } = self.own_binding(id, class, ty)?;
         let fault = |what: String| {
             Error::invalid(format!(
-                "%{id} is a {wanted:?} at set {set} binding {binding}, but {what}"
+                "the layout does not fit the shader, which wants a {wanted:?} at set {set} binding {binding}: {what}"
             ))
         };
         if self.pipeline.null_missing_bindings && self.layout.find(set, binding).is_none() {
             return Ok(Pointer::new(Place::Descriptors(MISSING), ty));
         }
-        let index =
-            self.layout
-                .position(set, binding)
-                .ok_or_else(|| fault("the layout has nothing there".into()))? as u32;
+        let index = self
+            .layout
+            .position(set, binding)
+            .ok_or_else(|| fault("it has nothing there".into()))? as u32;
         let found = self.binding(index);
         let fits = match (wanted, found.kind) {
             (UniformBuffer, UniformBufferDynamic | InlineUniformBlock)
@@ -175,7 +175,7 @@ impl Translator<'_> {
             _ => wanted == found.kind,
         };
         if !fits {
-            return Err(fault(format!("the layout has a {:?} there", found.kind)));
+            return Err(fault(format!("it has a {:?} there", found.kind)));
         }
         let read_only = if wanted == UniformBuffer { qualifiers::READ_ONLY } else { 0 };
         let bound = if found.is_partially_bound { 0 } else { qualifiers::ALWAYS_BOUND };

@@ -323,24 +323,17 @@ impl Translator<'_> {
         let (mut found, mut stopped, mut done) = (vec![start], Vec::new(), 0);
         while let Some(&id) = found.get(done) {
             done += 1;
-            let successors = match self.module.instruction(self.module.block(id)?.terminator) {
-                (Op::Branch, all) => all,
-                (Op::BranchConditional, all) => all.get(1..3).unwrap_or_default(),
-                (Op::Switch, [_, all @ ..]) => all,
-                _ => &[],
-            };
+            let (successors, step) =
+                match self.module.instruction(self.module.block(id)?.terminator) {
+                    (Op::Branch, all) => (all, 1),
+                    (Op::BranchConditional, all) => (all.get(1..3).unwrap_or_default(), 1),
+                    (Op::Switch, &[selector, ref all @ ..]) => {
+                        (all, 1 + self.module.literal_words(selector))
+                    }
+                    _ => (&[][..], 1),
+                };
             self.budget.spend(4 + successors.len())?;
-            // Literals take one word or two, and one may look like a label. Labels end each case.
-            let labels_every = |words: usize| {
-                (successors.len() - 1).is_multiple_of(words)
-                    && successors.iter().step_by(words).all(|&id| self.module.has(id, flags::LABEL))
-            };
-            let step = if successors.len() > 2 {
-                [2, 3].into_iter().find(|&words| labels_every(words))
-            } else {
-                None
-            };
-            for &next in successors.iter().step_by(step.unwrap_or(1)) {
+            for &next in successors.iter().step_by(step) {
                 let visit = &mut self.flow.visits[self.module.number(next, flags::LABEL)?][1];
                 if std::mem::replace(visit, self.flow.searches) != self.flow.searches {
                     if stops(next) || self.construct_of(next).is_some() {

@@ -6,10 +6,10 @@ use super::Translator;
 use super::math::Math;
 use super::module::{Id, malformed};
 use super::types::TypeId;
-use super::values::{Operand, narrow, require};
+use super::values::{Operand, require};
 use crate::Result;
 use crate::ir::float_compare::LESS;
-use crate::ir::{Compare, Float, Op, Type, Value};
+use crate::ir::{Compare, Float, Op, Type, Value, narrow};
 
 fn wrong(op: Glsl) -> wavesmith_core::Error {
     malformed(format_args!("{op:?} has the wrong operands"))
@@ -56,7 +56,7 @@ fn elementary(op: Glsl) -> Option<fn(&mut Math<'_>, Value) -> Value> {
         Glsl::Floor => |m, x| m.op(Op::Floor, &[x]),
         Glsl::Ceil => |m, x| m.op(Op::Ceil, &[x]),
         Glsl::Fract => |m, x| m.op(Op::Fract, &[x]),
-        Glsl::FAbs => |m, x| m.abs(x),
+        Glsl::FAbs => |m, x| m.flushing(Op::FAbs, x),
         Glsl::FSign => |m, x| m.sign(x),
         Glsl::Sqrt => |m, x| m.sqrt(x),
         Glsl::InverseSqrt => |m, x| m.inverse_sqrt(x),
@@ -177,19 +177,11 @@ impl Translator<'_> {
             (Glsl::Ldexp, &[x, exponent]) => {
                 let ([x, exponent], format) = (self.alike(ty, [x, exponent])?, self.format_of(ty)?);
                 self.map(ty, |t, index| {
-                    let mut by = t.b.extend(
-                        t.component(exponent, index)[0],
-                        t.types[exponent.ty].bits,
-                        true,
-                    );
-                    // The instruction for halves reads only 16 bits of the exponent.
-                    if format == Float::Half {
-                        by = t.b.with(Op::SMin, by, 64);
-                        by = t.b.with(Op::SMax, by, 64u32.wrapping_neg());
-                    }
-                    let args = [t.real(x, index), by];
-                    let scaled = t.math(format).op(Op::Ldexp, &args);
-                    Ok(t.split(scaled))
+                    let bits = t.types[exponent.ty].bits;
+                    let (power, x) =
+                        (t.b.extend(t.component(exponent, index)[0], bits, true), t.real(x, index));
+                    let scaled = t.b.ldexp(x, power, bits, format as u32);
+                    Ok(t.b.split(scaled))
                 })
             }
             (Glsl::Modf | Glsl::Frexp, &[x, pointer]) => {

@@ -1,15 +1,14 @@
 //! Sampling, texel accesses and queries, on images and on texel buffers.
 
 use spirv::{Dim, ImageFormat, ImageOperands as Mask, Op as Spv};
-use wavesmith_core::StageKind;
 
 use super::Translator;
 use super::module::{Id, malformed, misplaced};
 use super::types::{IMAGE_PARTS, ImageType, Kind, TypeId};
-use super::values::{Operand, mismatch, narrow, require};
-use crate::ir::float_compare::{EQUAL, GREATER, LESS};
+use super::values::{Operand, mismatch, require};
+
 use crate::ir::{
-    Access, Address, Atomic, Compare, Float, Image, ImageKind, Op, Space, Type, Value,
+    Access, Address, Atomic, Compare, Float, Image, ImageKind, Op, Space, Type, Value, narrow,
 };
 use crate::{Result, lacks};
 
@@ -19,6 +18,8 @@ struct Texture {
     ty: ImageType,
     handles: Operand,
     is_coherent: bool,
+    /// The texel is followed by a dword that is zero if it is resident.
+    is_sparse: bool,
 }
 
 /// The optional operands.
@@ -54,6 +55,16 @@ fn extras(operands: &[u32]) -> Result<Extras> {
     };
     extras.four_offsets = extras.four_offsets.or(next(Mask::OFFSETS)?);
     Ok(extras)
+}
+
+/// The instruction that a sparse one is a form of.
+pub fn without_residency(op: Spv) -> Option<Spv> {
+    let index = (op as u32).checked_sub(Spv::ImageSparseSampleImplicitLod as u32)?;
+    match op {
+        Spv::ImageSparseRead => Some(Spv::ImageRead),
+        _ if op as u32 > Spv::ImageSparseDrefGather as u32 => None,
+        _ => Spv::from_u32(Spv::ImageSampleImplicitLod as u32 + index),
+    }
 }
 
 impl ImageType {
@@ -100,7 +111,12 @@ impl Translator<'_> {
         else {
             return Err(mismatch());
         };
-        Ok(Texture { ty, handles, is_coherent: self.part(handles, 2) != Value::ZERO })
+        Ok(Texture {
+            ty,
+            handles,
+            is_coherent: self.part(handles, 2) != Value::ZERO,
+            is_sparse: false,
+        })
     }
 
     fn descriptor(&mut self, texture: Texture) -> Value {
@@ -146,10 +162,28 @@ impl Translator<'_> {
     }
 
     pub(super) fn image(&mut self, op: Spv, ty: TypeId, args: &[u32]) -> Result<Operand> {
+        let channels = self.channels(op, args, false)?;
+        self.texel(ty, channels)
+    }
+
+    /// A struct of the code for residency and the texel.
+    pub(super) fn sparse_image(&mut self, op: Spv, ty: TypeId, args: &[u32]) -> Result<Operand> {
+        let (channels, types) = (
+            self.channels(op, args, true)?,
+            [self.types.part_of(ty, 0)?.0, self.types.part_of(ty, 1)?.0],
+        );
+        let code = self.b.extract(channels, usize::from(self.b.shader[channels].ty.0) - 1);
+        let both =
+            [self.map(types[0], |_, _| Ok([code, Value::ZERO]))?, self.texel(types[1], channels)?];
+        self.joined(ty, &both)
+    }
+
+    fn channels(&mut self, op: Spv, args: &[u32], is_sparse: bool) -> Result<Value> {
         use Spv::*;
         let &[image, ref args @ ..] = args else { return Err(misplaced(op)) };
-        let texture = self.value(image).and_then(|handles| self.texture(handles))?;
-        let channels = match (op, args) {
+        let texture =
+            Texture { is_sparse, ..self.value(image).and_then(|handles| self.texture(handles))? };
+        Ok(match (op, args) {
             (ImageFetch | ImageRead, &[coordinates, ref rest @ ..]) => {
                 let coordinates = self.dwords(coordinates)?;
                 self.texel_access(texture, ImageKind::Load, coordinates, &[], extras(rest)?)?
@@ -159,8 +193,7 @@ impl Translator<'_> {
             }
             (_, &[coordinates, ref rest @ ..]) => self.sample(op, texture, coordinates, rest)?,
             _ => return Err(misplaced(op)),
-        };
-        self.texel(ty, channels)
+        })
     }
 
     pub(super) fn write_image(
@@ -210,11 +243,11 @@ impl Translator<'_> {
             _ => self.target.device_store,
         };
         let (op, result, count) = match kind {
-            ImageKind::Load => (Op::Load, Type(4), 4),
+            ImageKind::Load => (Op::Load, Type(4 + u8::from(texture.is_sparse)), 4),
             ImageKind::Store => (Op::Store, Type::VOID, data.len() as u8),
             _ => (Op::Atomic, Type::DWORD, data.len() as u8),
         };
-        self.pixel.writes_memory |= op != Op::Load;
+        self.writes_memory |= op != Op::Load;
         let data = (op != Op::Load).then(|| self.b.collect(data));
         if ty.dimension == Dim::DimBuffer {
             let access = match kind {
@@ -222,13 +255,11 @@ impl Translator<'_> {
                 _ => Access { formatted: true, ..Access::new(Space::Buffer, count) },
             };
             let address = Address { index: address[0], ..Address::new(descriptor, Value::ZERO) };
-            return Ok(self.b.memory(
-                op,
-                result,
-                Access { indexed: true, policy, ..access },
-                address,
-                data,
-            ));
+            let access = Access { indexed: true, policy, sparse: texture.is_sparse, ..access };
+            return Ok(match (op, data) {
+                (Op::Atomic, Some(data)) => self.b.atomic(access, address, data, &self.target),
+                _ => self.b.memory(op, result, access, address, data),
+            });
         }
         let last = address[address.len() - 1];
         let offsets = match ty.dimension {
@@ -257,13 +288,15 @@ impl Translator<'_> {
             policy,
             level: level.is_some(),
             constant: !ty.is_storage,
+            sparse: texture.is_sparse,
             ..Image::new(kind, ty.hardware_dimension(false))
         };
-        Ok(self.b.image(
-            result,
-            image,
-            &[&[descriptor, Value::UNDEF, data.unwrap_or(Value::UNDEF)], &address[..]].concat(),
-        ))
+        let args =
+            [&[descriptor, Value::UNDEF, data.unwrap_or(Value::UNDEF)], &address[..]].concat();
+        Ok(match op {
+            Op::Atomic => self.b.image_atomic(image, &args, &self.target),
+            _ => self.b.image(result, image, &args),
+        })
     }
 
     fn query(&mut self, op: Spv, texture: Texture, args: &[Id]) -> Result<Value> {
@@ -339,7 +372,7 @@ impl Translator<'_> {
             _ => position.extend(layer),
         }
 
-        let has_neighbours = self.b.shader.interface.kind == StageKind::Ps;
+        let has_neighbours = self.quads.is_some();
         let bias = self.dword(extras.bias)?.filter(|&bias| bias != Value::ZERO && has_neighbours);
         let is_implicit = gradients.is_empty() && extras.level.is_none() && has_neighbours;
         let is_implicit = is_implicit && (kind != ImageKind::Gather || extras.bias.is_some());
@@ -354,6 +387,7 @@ impl Translator<'_> {
                 _ => 15,
             },
             constant: true,
+            sparse: texture.is_sparse,
             compare: compares,
             clamp: min_level.is_some(),
             bias: bias.is_some(),
@@ -365,8 +399,9 @@ impl Translator<'_> {
                 && kind != ImageKind::Lod,
             ..Image::new(kind, ty.hardware_dimension(true))
         };
-        let result =
-            Type(if kind == ImageKind::Gather { 4 } else { image.components.count_ones() as u8 });
+        let channels =
+            if kind == ImageKind::Gather { 4 } else { image.components.count_ones() as u8 };
+        let result = Type(channels + u8::from(texture.is_sparse));
         let sampler = [0, 1].map(|index| self.part(texture.handles, IMAGE_PARTS as usize + index));
         let fixed = [self.descriptor(texture), self.load_table(sampler, 4), Value::UNDEF];
         let address: Vec<_> = bias
@@ -397,55 +432,16 @@ impl Translator<'_> {
             return Err(lacks("four offsets outside a gather"));
         }
         // Each gather's last texel is the one at its own offset.
-        let (four, mut texels) = (self.value(four)?, [Value::UNDEF; 4]);
-        for (index, texel) in (0..).zip(&mut texels) {
+        let (four, mut texels) = (self.value(four)?, [Value::ZERO; 5]);
+        for index in 0..4 {
             let offsets = self.member(four, &[index]).and_then(|offsets| self.widened(offsets))?;
             let gathered = emit(self, &offsets);
-            *texel = self.b.extract(gathered, 3);
+            texels[index as usize] = self.b.extract(gathered, 3);
+            if texture.is_sparse {
+                let codes = [texels[4], self.b.extract(gathered, 4)];
+                texels[4] = self.b.op(Op::Or, &codes);
+            }
         }
-        Ok(self.b.collect(&texels))
-    }
-
-    /// The hardware wants a place on a face, from 1 to 2, and the face plus eight for each layer.
-    fn project_on_cube(
-        &mut self,
-        position: &mut Vec<Value>,
-        layer: Option<Value>,
-        gradients: &mut Vec<Value>,
-    ) {
-        let mut m = self.math(Float::Single);
-        let [s, t, twice_major, face] =
-            [Op::CubeS, Op::CubeT, Op::CubeMajor, Op::CubeId].map(|op| m.b.op(op, position));
-        let size = m.abs(twice_major);
-        let (scale, middle, eight) = (m.inverse(size), m.number(1.5), m.number(8.0));
-        let placed = [s, t].map(|own| m.mad(own, scale, middle));
-        *position =
-            vec![placed[0], placed[1], layer.map_or(face, |layer| m.mad(layer, eight, face))];
-        for [x, y, z] in std::mem::take(gradients).as_chunks().0.iter().copied() {
-            let (is_x, is_z) =
-                (m.compare_with(LESS, face, 2.0), m.compare_with(GREATER | EQUAL, face, 4.0));
-            let is_negative = m.compare_with(LESS, twice_major, 0.0);
-            let [signed_x, signed_y, signed_z] = [x, y, z].map(|own| {
-                let negated = m.neg(own);
-                m.select(is_negative, negated, own)
-            });
-            let (minus_y, minus_signed_z) = (m.neg(y), m.neg(signed_z));
-            // On the faces of x, of y and of z: the change in s, in t and in the major axis's size.
-            let changes = [
-                [minus_signed_z, x, signed_x],
-                [minus_y, signed_z, minus_y],
-                [signed_x, signed_y, signed_z],
-            ];
-            let [ds, dt, major] = changes.map(|[on_x, on_y, on_z]| {
-                let other = m.select(is_z, on_z, on_y);
-                m.select(is_x, on_x, other)
-            });
-            let twice = m.with(Op::FMul, major, 2.0);
-            let growth = m.mul(twice, scale);
-            gradients.extend([(ds, s), (dt, t)].map(|(change, own)| {
-                let relative = m.less_product(change, own, growth);
-                m.mul(relative, scale)
-            }));
-        }
+        Ok(self.b.collect(&texels[..result.0.into()]))
     }
 }

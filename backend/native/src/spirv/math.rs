@@ -56,6 +56,12 @@ impl Math<'_> {
         self.op(Op::FAbs, &[x])
     }
 
+    /// `FNeg` or `FAbs` as a shader's own instruction, which its denormal mode applies to.
+    pub fn flushing(&mut self, op: Op, x: Value) -> Value {
+        let signed = self.op(op, &[x]);
+        self.b.flushed(signed, self.format)
+    }
+
     /// `a * b + c`, fused wherever that is allowed, so that it is the same in every pipeline.
     pub fn mad(&mut self, a: Value, b: Value, c: Value) -> Value {
         if self.is_exact {

@@ -87,7 +87,7 @@ impl Translator<'_> {
             Place::Address(_) => false,
             _ => pointer.step == 0,
         };
-        self.pixel.writes_memory |= writes && space != Space::Lds;
+        self.writes_memory |= writes && space != Space::Lds;
         let access = Access {
             constant,
             speculable: constant && is_safe,
@@ -130,7 +130,10 @@ impl Translator<'_> {
             address.offset = self.b.with(Op::IAdd, address.offset, offset);
         }
         let ty = if op == Op::Store { Type::VOID } else { Type(size.div_ceil(4) as u8) };
-        self.b.memory(op, ty, access, address, data)
+        match (op, data) {
+            (Op::Atomic, Some(data)) => self.b.atomic(access, address, data, &self.target),
+            _ => self.b.memory(op, ty, access, address, data),
+        }
     }
 
     /// Runs `use_them` on the leaves of what a pointer points to.

@@ -6,6 +6,8 @@
 mod arithmetic;
 mod atomics;
 mod capabilities;
+mod convert;
+mod cube;
 mod descriptors;
 mod flow;
 mod glsl;
@@ -15,6 +17,7 @@ mod memory;
 mod module;
 mod pipeline;
 mod pointers;
+mod scalars;
 pub mod specialization;
 mod stage;
 mod subgroup;
@@ -24,15 +27,16 @@ mod values;
 
 pub use pipeline::{Buffers, compile};
 use spirv::{Decoration, Op, StorageClass};
+use wavesmith_core::Options;
 use wavesmith_core::pipeline::{Layout, Pipeline, Shader};
 
 use crate::budget::Budget;
-use crate::ir::{self, Builder, Value};
+use crate::ir::{self, Builder, Value, narrow};
 use crate::target::Target;
 use crate::{Result, lacks};
-use module::{Id, Module, at_word, flags, malformed, misplaced, split_string};
+use module::{Id, Module, flags, malformed, misplaced, split_string};
 use types::{Kind, Packing, Type, TypeId};
-use values::{Entry, Operand, narrow, require};
+use values::{Entry, Operand, require};
 
 /// Memory that outlives a translation.
 #[derive(Default)]
@@ -49,6 +53,7 @@ struct Tables {
 #[derive(Clone, Copy)]
 struct Setting<'a> {
     pipeline: &'a Pipeline,
+    options: &'a Options,
     layout: &'a Layout,
     budget: &'a Budget,
 }
@@ -82,12 +87,15 @@ struct Translator<'a> {
     inputs: Vec<stage::Port>,
     outputs: Vec<stage::Port>,
     pixel: stage::PixelFacts,
+    quads: Option<stage::Quads>,
+    /// It stores to a buffer or an image.
+    writes_memory: bool,
 }
 
 impl<'a> Translator<'a> {
     fn new(
         (module, shader): (&'a Module, &'a Shader),
-        Setting { pipeline, layout, budget }: Setting<'a>,
+        Setting { pipeline, layout, budget, .. }: Setting<'a>,
         target: Target,
         (b, tables): (&'a mut Builder, &'a mut Tables),
     ) -> Self {
@@ -122,12 +130,9 @@ impl<'a> Translator<'a> {
             inputs: Vec::new(),
             outputs: Vec::new(),
             pixel: Default::default(),
+            quads: None,
+            writes_memory: false,
         }
-    }
-
-    /// Runs a step, and says where in the module it failed.
-    fn placing<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        step(self).map_err(|error| at_word(self.at, error))
     }
 
     /// Types, constants and global variables.
@@ -310,6 +315,13 @@ impl<'a> Translator<'a> {
                 self.map(ty, |_, _| Ok(narrow(is_helper)))?
             }
             (Op::PtrDiff, _) => return Err(lacks("differences of pointers")),
+            (Op::ImageSparseTexelsResident, &[code]) => {
+                let is_resident = self.scalar(code).map(|code| self.b.equals(code, 0))?;
+                self.map(ty, |_, _| Ok(narrow(is_resident)))?
+            }
+            _ if let Some(plain) = image::without_residency(op) => {
+                self.sparse_image(plain, ty, args)?
+            }
             _ if op != Op::Image && is_among(Op::ImageSampleImplicitLod, Op::ImageQuerySamples) => {
                 self.image(op, ty, args)?
             }

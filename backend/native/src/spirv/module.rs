@@ -20,17 +20,18 @@ pub const WHOLE: u32 = u32::MAX;
 
 pub type Id = u32;
 
+const MALFORMED: &str = "invalid SPIR-V";
+
 /// An error that `at_word` has yet to place.
 pub fn malformed(reason: impl Display) -> Error {
-    Error::invalid(reason)
+    Error::invalid(format!("{MALFORMED}: {reason}"))
 }
 
+/// Says where a module is malformed, and leaves any other error as it is.
 pub fn at_word(word: usize, error: Error) -> Error {
-    match error.cause {
-        wavesmith_core::Cause::Invalid => {
-            Error::invalid(format!("invalid SPIR-V at word {word}: {error}"))
-        }
-        _ => error,
+    match error.message.strip_prefix(MALFORMED) {
+        Some(reason) => Error::invalid(format!("{MALFORMED} at word {word}{reason}")),
+        None => error,
     }
 }
 
@@ -55,6 +56,8 @@ pub mod flags {
 #[derive(Clone, Copy, Default)]
 struct Facts {
     flags: u8,
+    /// It is a 64-bit integer.
+    is_wide: bool,
     /// The variable or parameter that a pointer comes from, or a block's or a function's number.
     link: u32,
     /// One more than the index of its last decoration.
@@ -115,6 +118,8 @@ pub struct Module {
     facts: Vec<Facts>,
     decorations: Vec<Decorated>,
     calls: Vec<usize>,
+    /// The types of 64-bit integers.
+    wide_types: Vec<Id>,
 }
 
 /// A string and the words after it.
@@ -178,6 +183,7 @@ impl Module {
         self.facts.clear();
         self.decorations.clear();
         self.calls.clear();
+        self.wide_types.clear();
         (self.features, self.has_loops, self.has_invariants, self.writes_memory) =
             Default::default();
     }
@@ -246,9 +252,21 @@ impl Module {
             .try_for_each(|each| self.decorate(id, member, each.kind as u32, &[each.value]))
     }
 
+    /// Only an instruction with a result can start with a type that is already declared.
+    fn note_width(&mut self, op: Op, args: &[u32]) {
+        match (op, args) {
+            (Op::TypeInt, &[id, 64, _]) if self.wide_types.len() < 2 => self.wide_types.push(id),
+            (_, &[ty, id, ..]) if self.wide_types.contains(&ty) => {
+                self.facts.get_mut(id as usize).into_iter().for_each(|facts| facts.is_wide = true);
+            }
+            _ => {}
+        }
+    }
+
     fn scan(&mut self, state: State, at: usize, op: Op, args: &[u32]) -> Result<State> {
         let (phis, writes, parameters) =
             (self.phis.len(), self.writes.len(), self.parameters.len());
+        self.note_width(op, args);
         match (state, op, args) {
             (_, Op::Line | Op::NoLine | Op::Nop, _) => {}
             (State::Inside, ..) => return self.scan_block(at, op, args),
@@ -429,6 +447,11 @@ impl Module {
 
     pub fn id_bound(&self) -> usize {
         self.facts.len()
+    }
+
+    /// How many words each literal of a switch on this selector takes.
+    pub fn literal_words(&self, selector: Id) -> usize {
+        1 + usize::from(self.facts.get(selector as usize).is_some_and(|facts| facts.is_wide))
     }
 
     pub fn has(&self, id: Id, flag: u8) -> bool {

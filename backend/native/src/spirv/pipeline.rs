@@ -7,7 +7,7 @@ use spirv::ExecutionModel;
 use wavesmith_core::pipeline::{Layout, Pipeline, Shader, ShaderStage};
 use wavesmith_core::{CodeObject, Error, Options, WaveSize};
 
-use super::module::{EntryPoint, Module};
+use super::module::{EntryPoint, Module, at_word};
 use super::stage::{Linkage, Registers, Wanted};
 use super::{Setting, Tables, Translator};
 use crate::budget::{Budget, limit};
@@ -96,12 +96,24 @@ fn names<'a>(entries: impl IntoIterator<Item = &'a EntryPoint>) -> String {
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }
 
-impl Part<'_> {
-    /// Whether anyone chose a wave size, and the target with it.
-    fn target(&self, options: &Options) -> Result<(Target, bool)> {
-        let chosen = self.shader.subgroup_size.or(options.wave_size);
-        let target = Target::new(options.gpu, chosen.unwrap_or(WaveSize::Wave64), true)?;
-        Ok((target, chosen.is_some()))
+impl<'a> Part<'a> {
+    /// The wave size that the stage or the request asks for.
+    fn wave_size(&self, options: &Options) -> Option<WaveSize> {
+        self.shader.subgroup_size.or(options.wave_size)
+    }
+
+    /// Runs `step` on a fresh translator. An error says where in the module it arose.
+    fn translate<T>(
+        self,
+        setting: Setting<'a>,
+        buffers: (&'a mut ir::Builder, &'a mut Tables),
+        step: impl FnOnce(&mut Translator<'a>) -> Result<T>,
+    ) -> Result<(T, Target)> {
+        let wave_size = self.wave_size(setting.options).unwrap_or(WaveSize::Wave64);
+        let target = Target::new(setting.options.gpu, wave_size, true)?;
+        let mut translator = Translator::new((self.module, self.shader), setting, target, buffers);
+        let result = step(&mut translator).map_err(|error| at_word(translator.at, error))?;
+        Ok((result, translator.target))
     }
 }
 
@@ -130,7 +142,7 @@ pub fn compile(
         None => Some(reflect(pipeline, &parts, options, (&mut back_end.builder, tables), budget)?),
     };
     let layout = given.or(reflected.as_ref()).expect("one of them exists");
-    let setting = Setting { pipeline, layout, budget };
+    let setting = Setting { pipeline, options, layout, budget };
     let find = |stage| parts.iter().copied().find(|part| part.stage == stage);
     let mut object = Object::default();
     let mut finish =
@@ -145,48 +157,35 @@ pub fn compile(
         };
 
     if let Some(part) = find(ShaderStage::Compute) {
-        let (target, is_chosen) = part.target(options)?;
-        let mut translator = Translator::new(
-            (part.module, part.shader),
-            setting,
-            target,
-            (&mut back_end.builder, tables),
-        );
-        let registers = translator.placing(|t| t.compute_stage(part.entry, !is_chosen))?;
-        let target = translator.target;
+        let may_narrow = part.wave_size(options).is_none();
+        let (registers, target) =
+            part.translate(setting, (&mut back_end.builder, tables), |t| {
+                t.compute_stage(part.entry, may_narrow)
+            })?;
         back_end.prune();
         finish(back_end, &target, &[], registers)?;
     }
     let (mut pixel, mut wanted, mut linkage) =
         (None, (!pipeline.is_partial).then_some(Wanted::NOTHING), None);
     if let Some(part) = find(ShaderStage::Fragment) {
-        let target = part.target(options)?.0;
-        let mut translator = Translator::new(
-            (part.module, part.shader),
-            setting,
-            target,
-            (&mut back_end.builder, tables),
-        );
-        pixel = Some((target, translator.placing(|t| t.pixel_stage(part.entry))?));
+        pixel =
+            Some(part.translate(setting, (&mut back_end.builder, tables), |t| {
+                t.pixel_stage(part.entry)
+            })?);
         back_end.prune();
         std::mem::swap(waiting, &mut back_end.builder.shader);
         wanted = Some(Wanted::by(waiting));
     }
     if let Some(part) = find(ShaderStage::Vertex) {
-        let target = part.target(options)?.0;
-        let mut translator = Translator::new(
-            (part.module, part.shader),
-            setting,
-            target,
-            (&mut back_end.builder, tables),
-        );
-        let (registers, linked) =
-            translator.placing(|t| t.vertex_stage(part.entry, wanted.as_ref()))?;
+        let ((registers, linked), target) =
+            part.translate(setting, (&mut back_end.builder, tables), |t| {
+                t.vertex_stage(part.entry, wanted.as_ref())
+            })?;
         back_end.prune();
         finish(back_end, &target, &[], registers)?;
         linkage = Some(linked);
     }
-    if let Some(((target, mut registers), wanted)) = pixel.zip(wanted) {
+    if let Some(((mut registers, target), wanted)) = pixel.zip(wanted) {
         let Linkage { links, controls, .. } =
             linkage.map_or_else(|| Linkage::of_inputs(&wanted), Ok)?;
         registers.extend(pal::pixel_inputs(controls.len() as u32, &target));
@@ -209,14 +208,8 @@ fn reflect(
 ) -> Result<Layout> {
     let (mut bindings, layout) = (BTreeMap::new(), &Layout::packed(Vec::new())?);
     for part in parts {
-        let setting = Setting { pipeline, layout, budget };
-        Translator::new(
-            (part.module, part.shader),
-            setting,
-            part.target(options)?.0,
-            (builder, tables),
-        )
-        .placing(|t| {
+        let setting = Setting { pipeline, options, layout, budget };
+        part.translate(setting, (builder, tables), |t| {
             t.declare_globals()?;
             t.reflect(&mut bindings)
         })?;

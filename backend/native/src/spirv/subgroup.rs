@@ -6,10 +6,10 @@ use wavesmith_core::StageKind;
 use super::Translator;
 use super::module::{Id, misplaced};
 use super::types::TypeId;
-use super::values::{Operand, narrow, require};
+use super::values::{Operand, require};
 use crate::Result;
 use crate::ir::float_compare::EQUAL;
-use crate::ir::{Builder, Combine, Compare, Float, Op, Type, Value, Wide};
+use crate::ir::{Builder, Combine, Compare, Float, Op, Type, Value, Wide, narrow};
 
 /// The operation that a reduction applies, and its identity for numbers of this width.
 fn reduction(op: Spv, bits: u32) -> Option<(Op, u64)> {
@@ -303,7 +303,7 @@ impl Translator<'_> {
 
     pub(super) fn derivative(&mut self, op: Spv, ty: TypeId, id: Id) -> Result<Operand> {
         let ([operand], format) = (self.alike(ty, [id])?, self.format_of(ty)?);
-        require(format != Float::Double && self.b.shader.interface.kind == StageKind::Ps)?;
+        require(format != Float::Double && self.quads.is_some())?;
         // They count through x, y and the width, first plain, then fine and then coarse.
         let number = op as u32 - Spv::DPdx as u32;
         self.map(ty, |t, index| {

@@ -7,7 +7,7 @@ use super::module::{Id, malformed, misplaced};
 use super::types::{Kind, MatrixLayout, Packing, Type, TypeId};
 use crate::Result;
 use crate::budget::limit;
-use crate::ir::{self, Compare, Value, Wide};
+use crate::ir::{self, Value, Wide};
 
 /// The most IR values that one SPIR-V value may become.
 const MAX_PARTS: usize = 1 << 16;
@@ -42,10 +42,6 @@ pub fn mismatch() -> wavesmith_core::Error {
 
 pub fn require(condition: bool) -> Result<()> {
     if condition { Ok(()) } else { Err(mismatch()) }
-}
-
-pub fn narrow(value: Value) -> Wide {
-    [value, Value::UNDEF]
 }
 
 impl Translator<'_> {
@@ -230,11 +226,6 @@ impl Translator<'_> {
         })
     }
 
-    fn is_index(&mut self, index: Value, number: usize) -> Value {
-        let number = self.b.constant(number as u32);
-        self.b.compare(Compare::Eq, index, number)
-    }
-
     pub(super) fn rearrange(&mut self, op: Op, ty: TypeId, args: &[u32]) -> Result<Operand> {
         let result = match (op, args) {
             (Op::Undef, []) => self.filled(ty, Value::UNDEF)?,
@@ -289,7 +280,7 @@ impl Translator<'_> {
                 let first = self.member(vector, &[0])?;
                 (1..self.type_of(vector).count).try_fold(first, |earlier, candidate| {
                     let own = self.member(vector, &[candidate])?;
-                    self.choose(own, earlier, |t, _| t.is_index(index, candidate as usize))
+                    self.choose(own, earlier, |t, _| t.b.equals(index, candidate))
                 })?
             }
             (Op::VectorInsertDynamic, &[vector, new, index]) => {
@@ -297,7 +288,7 @@ impl Translator<'_> {
                     (self.numbers(vector)?, self.numbers(new)?, self.scalar(index)?);
                 let (all, width) =
                     (self.map(ty, |t, _| Ok(t.component(new, 0)))?, self.types[ty].width());
-                self.choose(all, vector, |t, part| t.is_index(index, part / width))?
+                self.choose(all, vector, |t, part| t.b.equals(index, (part / width) as u32))?
             }
             (Op::Select, &[condition, a, b]) => {
                 let (condition, a, b) = (self.numbers(condition)?, self.value(a)?, self.value(b)?);

@@ -9,8 +9,8 @@ use super::intrinsics::unknown;
 use super::memory::space;
 use super::operands::{Kind, Operand, Shape, require};
 use crate::ir::{
-    Atomic, CLAMP, Compare, HIGH_HALF, LOW_HALF, Op, STREAM_SUBTRACTS, Source, Type, Value,
-    counters,
+    Atomic, CLAMP, Float, HIGH_HALF, LOW_HALF, Op, STREAM_SUBTRACTS, Source, Type, Value, counters,
+    export,
 };
 use crate::target::Encoding;
 use crate::{Result, lacks};
@@ -149,25 +149,36 @@ impl Translator<'_> {
             ("fdot2", &[a, b, c, flag]) => {
                 return self.dwords(Op::FDot2, &[a, b, c], clamp(self, flag)?, shape);
             }
+            ("fdot2.f16.f16", &[a, b, c]) if shape == c.shape && shape.bits == 16 => {
+                let sum = self.b.convert_float(self.single(c)?, Float::Half, Float::Single);
+                let args = [self.tuple(a)?, self.tuple(b)?, sum];
+                let sum = self.b.op(Op::FDot2, &args);
+                self.b.convert_float(sum, Float::Single, Float::Half)
+            }
+            (_, &[a, b])
+                if let Some(kind @ ("u24" | "i24")) =
+                    name.strip_prefix("mul.").and_then(|rest| rest.get(..3)) =>
+            {
+                return self.map(shape, |t, _| {
+                    let [x, y] = [a, b].map(|factor| {
+                        let low = t.b.extend(t.part(factor, 0), 24, kind == "i24");
+                        t.b.widen(low, kind == "i24")
+                    });
+                    Ok(t.b.wide_product(x, y))
+                });
+            }
             ("ldexp" | "class", &[a, b])
                 if b.shape.bits <= 32 && b.shape.count == a.shape.count =>
             {
                 let format = format_of(a.shape)?;
-                let (op, ty) = if name == "class" {
-                    (Op::FClass, Type::BOOL)
-                } else {
-                    (Op::Ldexp, format.ty())
-                };
                 require(shape.count == a.shape.count)?;
                 return self.map(shape, |t, index| {
-                    let mut args = [t.float(a, index), t.extended(b, index, true)];
-                    // The instruction for halves reads only 16 bits of the exponent.
-                    if op == Op::Ldexp && a.shape.bits == 16 && b.shape.bits > 16 {
-                        args[1] = t.b.with(Op::SMin, args[1], 64);
-                        args[1] = t.b.with(Op::SMax, args[1], 64u32.wrapping_neg());
-                    }
-                    let result = t.b.emit(op, ty, &args, format as u32);
-                    Ok(t.split(result))
+                    let (x, y) = (t.float(a, index), t.extended(b, index, true));
+                    let result = match name {
+                        "class" => t.b.emit(Op::FClass, Type::BOOL, &[x, y], format as u32),
+                        _ => t.b.ldexp(x, y, b.shape.bits.into(), format as u32),
+                    };
+                    Ok(t.b.split(result))
                 });
             }
             ("frexp.exp", &[a]) if shape.bits == a.shape.bits.min(32) => {
@@ -179,7 +190,9 @@ impl Translator<'_> {
                 let condition = self.compare(self.immediate(predicate)?.into(), a, b)?;
                 return self.ballot(condition, shape);
             }
-            ("inverse.ballot", &[mask]) if u32::from(mask.shape.bits) == self.target.lanes() => {
+            ("inverse.ballot", &[mask]) if matches!(mask.shape.bits, 32 | 64) => {
+                // Mesa 25.0 gives tessellation shaders a mask of 32 bits even in wave64.
+                let mask = self.resize(mask, Shape::integer(self.target.lanes() as u16), false)?;
                 let mask = self.tuple(mask)?;
                 self.b.emit(Op::InverseBallot, Type::BOOL, &[mask], 0)
             }
@@ -338,10 +351,9 @@ impl Translator<'_> {
             ("exp.compr", &[target, enabled, a, b, done, valid])
                 if self.target.has_compressed_exports =>
             {
-                const COMPRESSED: u32 = 1 << 10;
                 let word = self.fields(&[(enabled, 4), (target, 7), (done, 1), (valid, 1)])?;
                 let data = [self.tuple(a)?, self.tuple(b)?, Value::UNDEF, Value::UNDEF];
-                self.b.effect(Op::Export, &data, word | COMPRESSED);
+                self.b.effect(Op::Export, &data, word | export::COMPRESSED);
             }
             ("wqm.demote" | "kill", &[stays]) if is_pixel => {
                 self.b.demote(self.single(stays)?, name == "kill")
@@ -392,9 +404,8 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn has_every_lane(&mut self, mask: Operand) -> bool {
-        let ones = self.b.constant(u32::MAX);
+    fn has_every_lane(&self, mask: Operand) -> bool {
         (0..self.target.mask_width().into())
-            .all(|half| self.b.compare(Compare::Eq, self.part(mask, half), ones) == Value::TRUE)
+            .all(|half| self.b.shader.constant(self.part(mask, half)) == Some(u32::MAX))
     }
 }

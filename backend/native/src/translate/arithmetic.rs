@@ -5,7 +5,7 @@ use super::cast::format_of;
 use super::operands::{Kind, Operand, Shape, mismatch, require};
 use crate::bitcode::codes::constant;
 use crate::bitcode::{Definition, Instruction, Metadata};
-use crate::ir::{Compare, Float, Op, Type, Value, Wide, float_compare};
+use crate::ir::{Compare, Float, Op, Type, Value, float_compare, narrow};
 use crate::{Result, lacks};
 
 /// How far a float result may be from the correctly rounded one.
@@ -15,10 +15,6 @@ pub struct Leeway {
     pub approximate: bool,
     /// In units in the last place.
     pub error: f32,
-}
-
-fn narrow(value: Value) -> Wide {
-    [value, Value::UNDEF]
 }
 
 impl Translator<'_> {
@@ -108,7 +104,7 @@ impl Translator<'_> {
                 .zip(operands)
                 .for_each(|(arg, &operand)| *arg = t.float(operand, index));
             let result = t.b.emit(op, format.ty(), args, format as u32);
-            Ok(t.split(result))
+            Ok(t.b.split(result))
         })
     }
 
@@ -144,7 +140,7 @@ impl Translator<'_> {
                 (a, None) => t.b.double_root(a),
             };
             let result = t.b.convert_float(result, Float::Double, format);
-            Ok(t.split(result))
+            Ok(t.b.split(result))
         })
     }
 

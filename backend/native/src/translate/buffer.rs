@@ -3,7 +3,7 @@
 use super::Translator;
 use super::intrinsics::unknown;
 use super::operands::{Kind, Operand, Shape, mismatch, require, tuple_type};
-use crate::ir::{Access, Address, Atomic, Op, Space, Type, Value};
+use crate::ir::{Access, Address, Atomic, Op, Space, Type, Value, narrow};
 use crate::{Result, lacks};
 
 const VOLATILE: u32 = 1 << 31;
@@ -21,6 +21,31 @@ impl Translator<'_> {
         let hardware = bits & if self.target.scoped_caches { 31 } else { 7 };
         let coherent = if bits & VOLATILE != 0 { self.target.coherent_load } else { 0 };
         Ok((hardware as u8 | coherent, bits & (VOLATILE | swizzled) != 0))
+    }
+
+    /// What a load reads, and whether it is sparse: then its result is a struct of that and a dword,
+    /// which is not zero if the memory is not resident.
+    pub(super) fn loaded_shape(&self, result: Shape) -> Result<(Shape, bool)> {
+        let Kind::Aggregate(ty) = result.kind else { return Ok((result, false)) };
+        Ok((self.shape(self.module.types.member(ty, 0)?.0)?, true))
+    }
+
+    /// A load's result from its tuple, which starts with `moved`. Channels past those are undefined.
+    pub(super) fn unpack_loaded(
+        &mut self,
+        tuple: Value,
+        moved: Shape,
+        result: Shape,
+    ) -> Result<Operand> {
+        let ((shape, is_sparse), count) = (self.loaded_shape(result)?, tuple_type(moved)?.0);
+        let dwords = Shape { count: count.into(), ..Shape::integer(32) };
+        let dwords = self.map(dwords, |t, index| Ok(narrow(t.b.extract(tuple, index))))?;
+        let data = self.unpack(dwords, moved)?;
+        self.build(result, |t| {
+            (0..shape.parts()).for_each(|index| t.parts.push(t.part(data, index)));
+            t.parts.extend(is_sparse.then(|| t.b.extract(tuple, count.into())));
+            Ok(())
+        })
     }
 
     fn descriptor(&mut self, operand: Operand) -> Result<Value> {
@@ -67,10 +92,9 @@ impl Translator<'_> {
             offset: self.single(offsets[0])?,
             scalar_offset: self.single(offsets[1])?,
         };
-        let shape = data.first().map(|data| data.shape).or(result).ok_or_else(mismatch)?;
-        if matches!(shape.kind, Kind::Aggregate(_)) {
-            return Err(lacks("sparse buffer loads"));
-        }
+        let whole = data.first().map(|data| data.shape).or(result).ok_or_else(mismatch)?;
+        let (shape, sparse) =
+            if data.is_empty() { self.loaded_shape(whole)? } else { (whole, false) };
         let formatted = typed || action.ends_with(".format");
         let size = if formatted { usize::from(shape.count) } else { shape.total_bits() / 8 };
         let has_instruction = match formatted {
@@ -84,6 +108,7 @@ impl Translator<'_> {
         let access = Access {
             policy,
             volatile,
+            sparse,
             indexed,
             formatted,
             format: if typed { self.immediate(offsets[2])? as u8 & 127 } else { 0 },
@@ -91,8 +116,8 @@ impl Translator<'_> {
             atomic: atomic.unwrap_or(Atomic::Swap),
             ..Access::new(Space::Buffer, size as u8)
         };
-        if typed && access.format == 0 {
-            return Err(lacks("typed buffer accesses with the invalid format"));
+        if typed && (access.format == 0 || sparse) {
+            return Err(lacks("typed buffer accesses that are sparse or have the invalid format"));
         }
         let value = match (atomic, data) {
             (Some(_), _) => self.emit_atomic(access, address, data)?,
@@ -101,7 +126,11 @@ impl Translator<'_> {
                 self.b.memory(Op::Store, Type::VOID, access, address, Some(data));
                 return Ok(None);
             }
-            _ => self.b.memory(Op::Load, tuple_type(shape)?, access, address, None),
+            _ => {
+                let ty = Type(tuple_type(shape)?.0 + u8::from(sparse));
+                let loaded = self.b.memory(Op::Load, ty, access, address, None);
+                return self.unpack_loaded(loaded, shape, whole).map(Some);
+            }
         };
         self.unpack_tuple(value, shape).map(Some)
     }

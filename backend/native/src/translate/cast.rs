@@ -4,7 +4,7 @@ use super::Translator;
 use super::memory::space;
 use super::operands::{Cursor, Kind, Operand, Shape, mismatch, require};
 use crate::bitcode::Type as LlvmType;
-use crate::ir::{Compare, Float, Op, Type, Value, Wide};
+use crate::ir::{Compare, Float, Op, Value, Wide, narrow};
 use crate::{Result, lacks};
 
 const TRUNCATE: u64 = 0;
@@ -96,29 +96,19 @@ impl Translator<'_> {
                 opcode == FROM_SIGNED,
                 format_of(to)?,
             ),
-            // By way of a single, a double would be rounded twice.
-            FLOAT_TRUNCATE | FLOAT_EXTEND if (old, new) != (64, 16) => {
+            FLOAT_TRUNCATE | FLOAT_EXTEND => {
                 let value = self.float(from, 0);
                 self.b.convert_float(value, format_of(from.shape)?, format_of(to)?)
             }
             _ => return Err(lacks(format_args!("this conversion from {old} to {new} bits"))),
         };
-        Ok(self.split(result))
+        Ok(self.b.split(result))
     }
 
     /// An element as one value, which is a pair for 64 bits.
     pub(super) fn float(&mut self, operand: Operand, index: usize) -> Value {
         let halves = self.wide(operand, index);
         if operand.shape.bits == 64 { self.b.collect(&halves) } else { halves[0] }
-    }
-
-    /// The inverse of `float`.
-    pub(super) fn split(&mut self, value: Value) -> Wide {
-        if self.b.shader[value].ty == Type::PAIR {
-            self.b.halves(value)
-        } else {
-            [value, Value::UNDEF]
-        }
     }
 
     fn change_space(&mut self, from: Operand, to: Shape) -> Result<Operand> {
@@ -162,7 +152,7 @@ impl Translator<'_> {
                 let (low, high) = (t.part(from, 2 * half), t.part(from, 2 * half + 1));
                 if high == Value::UNDEF { low } else { t.b.join(&[low, high], 8) }
             });
-            Ok([t.b.op(Op::Pack, &halves), Value::UNDEF])
+            Ok(narrow(t.b.op(Op::Pack, &halves)))
         })
     }
 
@@ -178,7 +168,7 @@ impl Translator<'_> {
         }
         self.map(to, |t, index| {
             let dword = t.part(dwords, index * bits / 32);
-            Ok([t.b.with(Op::LShr, dword, (index * bits % 32) as u32), Value::UNDEF])
+            Ok(narrow(t.b.with(Op::LShr, dword, (index * bits % 32) as u32)))
         })
     }
 
@@ -194,9 +184,8 @@ impl Translator<'_> {
     }
 
     fn is_index(&mut self, index: Value, bits: u16, number: usize) -> Value {
-        let (index, number) =
-            (self.b.extend(index, bits.into(), false), self.b.constant(number as u32));
-        self.b.compare(Compare::Eq, index, number)
+        let index = self.b.extend(index, bits.into(), false);
+        self.b.equals(index, number as u32)
     }
 
     pub(super) fn extract_element(&mut self, cursor: &mut Cursor<'_>) -> Result<Operand> {

@@ -6,7 +6,7 @@ use super::Translator;
 use super::operands::{Kind, Shape, require, tuple_type};
 use crate::bitcode::{Body, Definition, Module, Type, TypeId};
 use crate::budget::limit;
-use crate::ir::{self, Access, Address, Op, Source, Space, Value};
+use crate::ir::{self, Access, Address, Op, Source, Space, Value, narrow};
 use crate::target::Target;
 use crate::{Result, lacks};
 
@@ -229,7 +229,7 @@ impl<'a> Translator<'a> {
             limit(*next + count, max, "registers of arguments")?;
             let dwords = self
                 .map(Shape { count: count as u16, ..Shape::integer(32) }, |t, dword| {
-                    Ok([t.b.input(source, (*next + dword) as u8), Value::UNDEF])
+                    Ok(narrow(t.b.input(source, (*next + dword) as u8)))
                 })?;
             *next += count;
             let operand = self.unpack(dwords, shape)?;

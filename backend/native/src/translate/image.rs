@@ -3,7 +3,7 @@
 use super::Translator;
 use super::buffer::atomic_named;
 use super::intrinsics::unknown;
-use super::operands::{Kind, Operand, Shape, mismatch, require, tuple_type};
+use super::operands::{Operand, Shape, mismatch, require, tuple_type};
 use crate::ir::{Atomic, Image, ImageKind, Op, Type, Value};
 use crate::{Result, lacks};
 
@@ -75,14 +75,11 @@ impl Translator<'_> {
                 let data = take(args, 1)?[0];
                 (self.tuple(data)?, data.shape)
             }
-            _ => match result.ok_or_else(mismatch)? {
-                // The texel, and then the word that tells whether it is resident.
-                Shape { kind: Kind::Aggregate(ty), .. } => {
-                    image.sparse = true;
-                    (Value::UNDEF, self.shape(self.module.types.member(ty, 0)?.0)?)
-                }
-                texel => (Value::UNDEF, texel),
-            },
+            _ => {
+                let texel;
+                (texel, image.sparse) = self.loaded_shape(result.ok_or_else(mismatch)?)?;
+                (Value::UNDEF, texel)
+            }
         };
         if !matches!(image.kind, ImageKind::Atomic(_)) {
             image.components = self.immediate(take(args, 1)?[0])? as u8 & 15;
@@ -123,21 +120,16 @@ impl Translator<'_> {
                 Ok(None)
             }
             ImageKind::Atomic(_) => {
-                let old = self.b.image(tuple_type(shape)?, image, &operands);
+                let old = match tuple_type(shape)? {
+                    Type::DWORD => self.b.image_atomic(image, &operands, &self.target),
+                    ty => self.b.image(ty, image, &operands),
+                };
                 self.unpack_tuple(old, shape).map(Some)
             }
             _ => {
-                let count = usize::from(tuple_type(moved)?.0);
-                let loaded =
-                    self.b.image(Type(count as u8 + u8::from(image.sparse)), image, &operands);
-                let dwords = Shape { count: count as u16, ..Shape::integer(32) };
-                let dwords =
-                    self.map(dwords, |t, index| Ok([t.b.extract(loaded, index), Value::UNDEF]))?;
-                let texel = self.unpack(dwords, moved)?;
-                let mut parts: Vec<_> =
-                    (0..shape.parts()).map(|index| self.part(texel, index)).collect();
-                parts.extend(image.sparse.then(|| self.b.extract(loaded, count)));
-                self.of_parts(result.unwrap_or(shape), &parts).map(Some)
+                let ty = Type(tuple_type(moved)?.0 + u8::from(image.sparse));
+                let loaded = self.b.image(ty, image, &operands);
+                self.unpack_loaded(loaded, moved, result.unwrap_or(shape)).map(Some)
             }
         }
     }

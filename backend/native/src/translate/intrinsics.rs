@@ -11,7 +11,7 @@ use super::operands::{Cursor, Operand, Shape, require};
 use crate::bitcode::codes::{constant, inst};
 use crate::bitcode::{Definition, Instruction, Metadata, Type as LlvmType};
 use crate::budget::limit;
-use crate::ir::{Op, Symbol, Value};
+use crate::ir::{Op, Symbol, Value, narrow};
 use crate::{Result, lacks};
 
 const MAX_ARGUMENTS: usize = 24;
@@ -24,7 +24,8 @@ pub fn unknown(name: &str) -> Error {
 /// An intrinsic's name without the types that it is overloaded on.
 fn stem(mut name: &str) -> &str {
     // In these families, what looks like a type is part of the name.
-    if name.starts_with("amdgcn.interp.") || name.starts_with("amdgcn.cvt.") {
+    let families = ["amdgcn.interp.", "amdgcn.cvt.", "amdgcn.mul.", "amdgcn.fdot2."];
+    if families.iter().any(|family| name.starts_with(family)) {
         return name;
     }
     while let Some((rest, last)) = name.rsplit_once('.') {
@@ -252,7 +253,7 @@ impl Translator<'_> {
             ("is.fpclass", _) => self.amdgpu_value("class", args, shape),
             ("sin" | "cos", &[a]) if shape.bits == 32 => self.map(shape, |t, index| {
                 let turns = t.b.with(Op::FMul, t.part(a, index), TAU.recip().to_bits());
-                Ok([t.b.op(if name == "sin" { Op::Sin } else { Op::Cos }, &[turns]), Value::UNDEF])
+                Ok(narrow(t.b.op(if name == "sin" { Op::Sin } else { Op::Cos }, &[turns])))
             }),
             ("sqrt", [_])
                 if shape.bits > 16
@@ -264,7 +265,7 @@ impl Translator<'_> {
                 let op = [Op::Sqrt, Op::Exp2, Op::Log2]
                     [usize::from(name != "sqrt") + usize::from(name == "log2")];
                 if shape.bits == 32 && self.keeps_denormals() && !leeway.approximate {
-                    self.map(shape, |t, i| Ok([t.b.with_denormals(op, t.part(a, i)), Value::UNDEF]))
+                    self.map(shape, |t, i| Ok(narrow(t.b.with_denormals(op, t.part(a, i)))))
                 } else {
                     self.float_op(op, args)
                 }

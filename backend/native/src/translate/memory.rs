@@ -1,11 +1,12 @@
-//! Pointers, loads, stores, atomics and fences.
+//! Pointers, private arrays, loads and stores.
 
 use super::Translator;
-use super::operands::{Cursor, Kind, Operand, Shape, mismatch, require, tuple_type};
+use super::atomics::Ordering;
+use super::operands::{Cursor, Kind, Operand, Shape, mismatch, require};
 use crate::bitcode::codes::inst;
 use crate::bitcode::{Instruction, Type as LlvmType, TypeId, malformed};
 use crate::budget::limit;
-use crate::ir::{Access, Address, Atomic, Compare, Fence, Op, Scope, Space, Type, Value, Wide};
+use crate::ir::{Access, Address, Op, Space, Type, Value, Wide};
 use crate::{Result, lacks};
 
 /// LLVM's address spaces.
@@ -36,17 +37,9 @@ pub struct Frame {
 /// Where an access goes.
 #[derive(Clone, Copy)]
 pub struct Place {
-    access: Access,
-    address: Address,
+    pub access: Access,
+    pub address: Address,
     alignment: usize,
-}
-
-/// An atomic's ordering and scope.
-#[derive(Clone, Copy)]
-pub struct Ordering {
-    fence: Fence,
-    /// It orders only accesses to its own address space.
-    own_space_only: bool,
 }
 
 fn alignment(encoded: u64) -> usize {
@@ -330,170 +323,12 @@ impl Translator<'_> {
         let offset = self.b.with(Op::IAdd, address.offset, access.offset as u32);
         let mut loaded = Value::UNDEF;
         for (index, register) in (0..).zip(&mut self.frame.registers) {
-            let own = self.b.constant(4 * index);
-            let is_hit = self.b.compare(Compare::Eq, offset, own);
+            let is_hit = self.b.equals(offset, 4 * index);
             match data {
                 Some(data) => *register = self.b.op(Op::Select, &[is_hit, data, *register]),
                 None => loaded = self.b.op(Op::Select, &[is_hit, *register, loaded]),
             }
         }
         loaded
-    }
-
-    fn ordering(&self, cursor: &mut Cursor<'_>) -> Result<Ordering> {
-        let (order, scope) = (cursor.next()?, cursor.next()?);
-        let name = self.module.sync_scopes.get(scope as usize).map_or("", String::as_str);
-        let level = name.strip_suffix("one-as").map(|rest| rest.trim_end_matches('-'));
-        let scope = match level.unwrap_or(name) {
-            "singlethread" | "wavefront" => Scope::Wave,
-            "workgroup" => Scope::Workgroup,
-            "agent" => Scope::Device,
-            "" => Scope::System,
-            _ => return Err(lacks(format_args!("the synchronisation scope {name:?}"))),
-        };
-        let fence = Fence { scope, acquire: matches!(order, 3 | 5 | 6), release: order >= 4 };
-        Ok(Ordering { fence, own_space_only: level.is_some() })
-    }
-
-    fn emit_fence(&mut self, fence: Fence) {
-        if fence.acquire || fence.release {
-            self.b.effect(Op::Fence, &[], fence.to_imm());
-        }
-    }
-
-    pub(super) fn fence(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
-        self.ordering(cursor).map(|ordering| self.emit_fence(ordering.fence))
-    }
-
-    /// Puts the fences of an ordering around an access.
-    fn ordered<T>(
-        &mut self,
-        ordering: Option<Ordering>,
-        place: Place,
-        access: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        // A wave's accesses to LDS happen in order, and no cache lies between waves.
-        let is_in_order = matches!(place.access.space, Space::Lds | Space::Gds);
-        let fence = ordering.filter(|o| !(o.own_space_only && is_in_order)).map(|o| o.fence);
-        fence.into_iter().for_each(|fence| self.emit_fence(Fence { acquire: false, ..fence }));
-        let result = access(self)?;
-        fence.into_iter().for_each(|fence| self.emit_fence(Fence { release: false, ..fence }));
-        Ok(result)
-    }
-
-    fn atomic(
-        &mut self,
-        atomic: Atomic,
-        pointer: Operand,
-        data: &[Operand],
-        ordering: Ordering,
-    ) -> Result<Operand> {
-        let (mut place, shape) = (self.place(pointer, 4)?, data[0].shape);
-        if shape.count != 1
-            || ![32, 64].contains(&shape.bits)
-            || place.access.space == Space::Private
-        {
-            return Err(lacks("atomics on vectors, on less than 32 bits or on private memory"));
-        }
-        // Where caches have scopes, an atomic happens in the first one that its scope shares.
-        let policy = if self.target.scoped_caches { (ordering.fence.scope as u8) << 3 } else { 0 };
-        let size = shape.bits as u8 / 8;
-        place.access = Access { atomic, size, policy, constant: false, ..place.access };
-        let old = self
-            .ordered(Some(ordering), place, |t| t.emit_atomic(place.access, place.address, data))?;
-        self.unpack_tuple(old, shape)
-    }
-
-    /// An atomic that is an intrinsic. Those order nothing.
-    pub(super) fn relaxed_atomic(
-        &mut self,
-        atomic: Atomic,
-        pointer: Operand,
-        data: Operand,
-    ) -> Result<Operand> {
-        let scope = if atomic == Atomic::OrderedAdd { Scope::Wave } else { Scope::Device };
-        let fence = Fence { scope, acquire: false, release: false };
-        self.atomic(atomic, pointer, &[data], Ordering { fence, own_space_only: false })
-    }
-
-    pub(super) fn emit_atomic(
-        &mut self,
-        access: Access,
-        address: Address,
-        data: &[Operand],
-    ) -> Result<Value> {
-        let (ty, packed) = (tuple_type(data[0].shape)?, self.atomic_data(data)?);
-        if access.atomic != Atomic::FAdd
-            || access.space == Space::Lds
-            || self.target.has_memory_float_add
-            || ty != Type::DWORD
-        {
-            return Ok(self.b.memory(Op::Atomic, ty, access, address, Some(packed)));
-        }
-        // Each lane tries to swap in its sum until no other got there first.
-        let load = Access { volatile: true, policy: self.target.coherent_load, ..access };
-        let first = self.b.memory(Op::Load, ty, load, address, None);
-        let done = self.b.begin(Op::Block, &[]);
-        let again = self.b.begin(Op::Loop, &[first]);
-        let expected = self.b.shader.region(again).phis().next().expect("the loop has a phi");
-        let sum = self.b.op(Op::FAdd, &[expected, packed]);
-        let (swap, both) =
-            (Access { atomic: Atomic::CompareSwap, ..access }, self.b.collect(&[sum, expected]));
-        let found = self.b.memory(Op::Atomic, ty, swap, address, Some(both));
-        let succeeded = self.b.compare(Compare::Eq, found, expected);
-        self.b.begin(Op::If, &[succeeded]);
-        self.b.jump(done, &[found]);
-        self.b.begin_else();
-        self.b.jump(again, &[found]);
-        let mut results = Vec::new();
-        (0..3).for_each(|_| self.b.end(&mut results));
-        Ok(results[0])
-    }
-
-    /// The operands of an atomic as one tuple.
-    pub(super) fn atomic_data(&mut self, data: &[Operand]) -> Result<Value> {
-        require(data.iter().all(|d| d.shape == data[0].shape && matches!(d.len(), 1 | 2)))?;
-        if data[0].shape.bits < 32 {
-            return Err(lacks("atomics on 16-bit numbers"));
-        }
-        let dwords: Vec<_> = data.iter().flat_map(|d| &self.parts[d.range()]).copied().collect();
-        Ok(self.b.collect(&dwords))
-    }
-
-    pub(super) fn atomic_update(&mut self, cursor: &mut Cursor<'_>) -> Result<Operand> {
-        use Atomic::*;
-        let (pointer, data) = (self.typed(cursor)?, self.typed(cursor)?);
-        let (operation, _volatile) = (cursor.next()?, cursor.next()?);
-        let known =
-            [(0, Swap), (1, Add), (2, Sub), (3, And), (5, Or), (6, Xor), (7, SMax), (8, SMin)];
-        let more = [
-            (9, UMax),
-            (10, UMin),
-            (11, FAdd),
-            (13, FMax),
-            (14, FMin),
-            (15, Increment),
-            (16, Decrement),
-        ];
-        let found = known.into_iter().chain(more).find(|entry| entry.0 == operation);
-        let (_, atomic) =
-            found.ok_or_else(|| lacks(format_args!("the atomicrmw with code {operation}")))?;
-        let ordering = self.ordering(cursor)?;
-        self.atomic(atomic, pointer, &[data], ordering)
-    }
-
-    pub(super) fn compare_exchange(&mut self, cursor: &mut Cursor<'_>) -> Result<Operand> {
-        let (pointer, expected, new) =
-            (self.typed(cursor)?, self.typed(cursor)?, self.untyped(cursor)?);
-        let _volatile = cursor.next()?;
-        let mut ordering = self.ordering(cursor)?;
-        ordering.fence.acquire |= cursor.next()? > 2;
-        let old = self.atomic(Atomic::CompareSwap, pointer, &[new, expected], ordering)?;
-        let matched = self.compare(super::flow::INTEGER_EQUAL, old, expected)?;
-        self.build(Shape { kind: Kind::Exchange, bits: 32, count: old.len() as u16 + 1 }, |t| {
-            t.parts.extend_from_within(old.range());
-            t.parts.extend_from_within(matched.range());
-            Ok(())
-        })
     }
 }

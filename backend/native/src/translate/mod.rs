@@ -6,6 +6,7 @@
 mod amdgpu;
 mod arithmetic;
 mod assembly;
+mod atomics;
 mod buffer;
 mod bulk;
 mod cast;

@@ -3,7 +3,7 @@
 use super::Translator;
 use crate::bitcode::{Instruction, Module, Type, TypeId, malformed, pointer_bits};
 use crate::budget::limit;
-use crate::ir::{self, Value, Wide};
+use crate::ir::{self, Value, Wide, narrow};
 use crate::{Result, lacks};
 
 /// The most IR values that one LLVM value may become.
@@ -268,7 +268,7 @@ impl Translator<'_> {
         let count = self.b.shader[tuple].ty.0;
         let dwords = self
             .map(Shape { count: count.into(), ..Shape::integer(32) }, |t, index| {
-                Ok([t.b.extract(tuple, index), Value::UNDEF])
+                Ok(narrow(t.b.extract(tuple, index)))
             })?;
         self.unpack(dwords, shape)
     }

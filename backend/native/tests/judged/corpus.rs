@@ -20,7 +20,8 @@ fn a_sample_of_the_corpus_agrees_with_llvm() {
         for (path, ir) in modules.iter().step_by(modules.len().div_ceil(MODULES_PER_GPU)) {
             let target =
                 Target::find(gpu, if ir.contains("+wavefrontsize64") { 64 } else { 32 }).unwrap();
-            let agreement = crate::judge_against_llc(&define_everything(ir), target);
+            let agreement =
+                crate::judge_against_llc([&define_everything(ir); 2].map(String::as_str), target);
             assert!(
                 agreement.unwrap_or_else(|error| panic!("{path:?}: {error}")).worlds > 0,
                 "{path:?}"

@@ -2,7 +2,8 @@
 //!
 //! A line is an instruction whose result is stored, after the type of that result and a colon. A
 //! line that starts with a list of GPUs in brackets, perhaps with `wave64`, is for those alone. `@.` stands for
-//! `@llvm.amdgcn.`, `iW` for a lane mask's type, and `%r7` is the result of line 7.
+//! `@llvm.amdgcn.`, `iW` for a lane mask's type, and `%r7` is the result of line 7. Where `llc` or the
+//! emulator lacks something, `llc` gets what follows ` => ` in place of the line.
 
 use std::fmt::Write;
 
@@ -79,7 +80,11 @@ fn shader(lines: &str, target: Target, is_pixel: bool) -> String {
 
 fn judge(lines: &str, is_pixel: bool) {
     let failures = crate::targets().filter_map(|target| {
-        match crate::judge_against_llc(&shader(lines, target, is_pixel), target) {
+        let [ours, theirs] = [0, 1].map(|side| {
+            let own = lines.lines().map(|line| line.split(" => ").take(side + 1).last().unwrap());
+            shader(&own.collect::<Vec<_>>().join("\n"), target, is_pixel)
+        });
+        match crate::judge_against_llc([&ours, &theirs], target) {
             Ok(agreement) if agreement.worlds > 0 => None,
             Ok(_) => Some(format!("{target}: LLVM's code faults in every world")),
             Err(error) => Some(format!("{target}: {error}")),

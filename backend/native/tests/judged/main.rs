@@ -64,9 +64,10 @@ fn compute_launch(code: &Loaded, stage: &wavesmith_core::Stage, arguments: &Argu
     }
 }
 
-/// Compares our code for one shader with `llc`'s, and checks the waits and hazards of both.
-fn judge_against_llc(ir: &str, target: Target) -> Result<Agreement, String> {
-    let code = compile(&mut Native::default(), &job(&assemble(ir), target));
+/// Compares our code for one shader with `llc`'s for another that does the same, and checks the waits
+/// and hazards of both.
+fn judge_against_llc([own_ir, ir]: [&str; 2], target: Target) -> Result<Agreement, String> {
+    let code = compile(&mut Native::default(), &job(&assemble(own_ir), target));
     let ours = Loaded::new(&code.map_err(|error| error.message)?.elf)?;
     let mut reference = Loaded::from_llc(target, ir)?;
     // The emulator has no directed rounding, which LLVM asks for before 16-bit interpolation.

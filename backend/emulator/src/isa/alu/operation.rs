@@ -181,6 +181,8 @@ impl Operation {
             .zip(inputs)
             .any(|(source, input)| source.kind == Kind::Control && input.undefined != 0);
         let undefined = match self.flow {
+            // Doubles are computed on the host, which only rounds to the nearest.
+            _ if self.result == types::F64 && mode.truncates(64) => u64::MAX,
             _ if spoiled == 0 => 0,
             _ if lacks_control || output.clamp => u64::MAX,
             Flow::Upward => u64::MAX << spoiled.trailing_zeros(),
@@ -238,13 +240,11 @@ impl Operation {
                 if output.clamp && self.result.kind == Kind::Float {
                     number = if number > 0.0 { number.min(1.0) } else { 0.0 };
                 }
-                (
-                    self.result.flush_if(
-                        mode.flushes_outputs(self.result.width),
-                        self.result.encode(number),
-                    ),
-                    false,
-                )
+                let bits = match self.result {
+                    types::F16 if mode.truncates(16) => float16::toward_zero(number),
+                    _ => self.result.encode(number),
+                };
+                (self.result.flush_if(mode.flushes_outputs(self.result.width), bits), false)
             }
             Function::Packing(convert) => {
                 (convert(real(0)) & 0xffff | convert(real(1)) << 16, false)

@@ -3,16 +3,15 @@
 use spirv::BuiltIn;
 use wavesmith_core::pipeline::{ColorTarget, Format, Number};
 
-use super::{EXPORT_DONE, Registers, Slot};
+use super::{Registers, Slot, written};
 use crate::Result;
-use crate::ir::{Compare, DUAL_SOURCE_TARGETS, Op, Value};
+use crate::ir::export::{COMPRESSED, DEPTH_TARGET, DONE, DUAL_SOURCE_TARGETS, VALID_MASK};
+use crate::ir::{Op, Value};
 use crate::object::pal::Register;
 use crate::spirv::Translator;
 
 const MAX_TARGETS: usize = 8;
-const DEPTH_TARGET: u32 = 8;
-const COMPRESSED: u32 = 1 << 10;
-const VALID_MASK: u32 = 1 << 12;
+
 const ALPHA: u32 = 8;
 
 /// The values of `SPI_SHADER_COL_FORMAT` and `SPI_SHADER_Z_FORMAT`.
@@ -62,10 +61,6 @@ impl Export {
     }
 }
 
-fn written(channels: [Value; 4]) -> u32 {
-    (0..).zip(channels).map(|(channel, value)| u32::from(value != Value::UNDEF) << channel).sum()
-}
-
 impl Translator<'_> {
     /// If no lane `returns`, only the registers are made.
     pub(super) fn export_pixel(
@@ -88,8 +83,9 @@ impl Translator<'_> {
             }
         }
         let covers = graphics.alpha_to_coverage && colors[0][3] != Value::UNDEF;
-        let mut control =
-            self.pixel.depth_control() | (written(depth) & 3) | (written(depth) & 4) << 6;
+        let mut control = self.pixel.depth_control(self.writes_memory)
+            | (written(depth) & 3)
+            | (written(depth) & 4) << 6;
         if covers
             && (graphics.alpha_to_one || self.target.alpha_goes_with_depth && written(depth) != 0)
         {
@@ -156,7 +152,7 @@ impl Translator<'_> {
             (formats, self.b.shader.interface.exports_color) = (Export::Red as u32, true);
         }
         for (index, &(target, (data, flags))) in exports.iter().enumerate().filter(|_| returns) {
-            let last = if index + 1 == exports.len() { EXPORT_DONE | VALID_MASK } else { 0 };
+            let last = if index + 1 == exports.len() { DONE | VALID_MASK } else { 0 };
             match flags {
                 0 => self.export(target, data, last),
                 _ => self.b.effect(Op::Export, &data, target << 4 | flags | last),
@@ -173,13 +169,13 @@ impl Translator<'_> {
     /// Gives `first` both sources of each pair's even pixel, and `second` those of its odd one.
     fn interleave(&mut self, first: &mut [Value; 4], second: &mut [Value; 4]) {
         const NEIGHBOUR: [u32; 4] = [1, 0, 3, 2];
-        let (lane, one, zero) = (self.b.lane(&self.target), self.b.constant(1), self.b.constant(0));
-        let parity = self.b.op(Op::And, &[lane, one]);
-        let is_even = self.b.compare(Compare::Eq, parity, zero);
+        let lane = self.b.lane(&self.target);
+        let parity = self.b.with(Op::And, lane, 1);
+        let is_even = self.b.equals(parity, 0);
         for (a, b) in first.iter_mut().zip(second).filter(|(a, b)| [**a, **b] != [Value::UNDEF; 2])
         {
             let [own, other] =
-                [*a, *b].map(|value| if value == Value::UNDEF { zero } else { value });
+                [*a, *b].map(|value| if value == Value::UNDEF { Value::ZERO } else { value });
             let swapped = self.b.quad_swizzle(own, NEIGHBOUR);
             let leaving = self.b.op(Op::Select, &[is_even, other, swapped]);
             *b = self.b.op(Op::Select, &[is_even, swapped, other]);

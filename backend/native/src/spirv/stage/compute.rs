@@ -4,7 +4,7 @@ use spirv::{BuiltIn, ExecutionMode};
 use wavesmith_core::pipeline::UserData;
 use wavesmith_core::{StageKind, WaveSize};
 
-use super::{Registers, Slot};
+use super::{Quads, Registers, Slot};
 use crate::Result;
 use crate::budget::limit;
 use crate::ir::{Label, Op, Source, Value};
@@ -75,13 +75,17 @@ impl Translator<'_> {
         let (size, waves) =
             (interface.workgroup_size[axis], interface.max_workgroup_size.div_ceil(target.lanes()));
         Ok(match built_in {
-            BuiltIn::LocalInvocationId => self.b.local_id(axis, &target),
+            BuiltIn::LocalInvocationId => self.local_id(axis),
+            BuiltIn::LocalInvocationIndex if self.quads == Some(Quads::Square) => {
+                let ids = [0, 1, 2].map(|axis| self.local_id(axis));
+                self.b.flattened(|_, axis| ids[axis])
+            }
             BuiltIn::LocalInvocationIndex => self.b.local_index(&target),
             BuiltIn::WorkgroupId => self.workgroup_id(axis as u8),
             BuiltIn::WorkgroupSize => self.b.constant(size),
             BuiltIn::GlobalInvocationId => {
                 let group = self.workgroup_id(axis as u8);
-                let args = [self.b.with(Op::IMul, group, size), self.b.local_id(axis, &target)];
+                let args = [self.b.with(Op::IMul, group, size), self.local_id(axis)];
                 self.b.op(Op::IAdd, &args)
             }
             BuiltIn::NumWorkgroups => self.user_data(UserData::WorkgroupCount(axis as u8)),
@@ -98,6 +102,22 @@ impl Translator<'_> {
             }
             _ => self.common_built_in(built_in, slot.index)?,
         })
+    }
+
+    /// The hardware counts along rows, so square quads get their ids from a lane's place in that order.
+    fn local_id(&mut self, axis: usize) -> Value {
+        if self.quads != Some(Quads::Square) || axis == 2 {
+            return self.b.local_id(axis, &self.target);
+        }
+        let [width, ..] = self.b.shader.interface.workgroup_size;
+        let [x, y] = [0, 1].map(|axis| self.b.local_id(axis, &self.target));
+        let args = [self.b.with(Op::IMul, y, width), x];
+        let place = self.b.op(Op::IAdd, &args);
+        let (quad, per_row) = (self.b.with(Op::LShr, place, 2), self.b.constant(width.div_ceil(2)));
+        let [row, column] = self.b.divide(quad, per_row, false);
+        let corner = self.b.with(Op::Shl, [column, row][axis], 1);
+        let within = self.b.field(Op::UBfe, place, axis as u32, 1);
+        self.b.op(Op::Or, &[corner, within])
     }
 
     fn workgroup_id(&mut self, axis: u8) -> Value {

@@ -29,6 +29,15 @@ const MAX_LOCATIONS: u32 = 32;
 /// Hardware registers, each with its value.
 pub type Registers = Vec<(crate::object::pal::Register, u32)>;
 
+/// Which invocations make up each quad, in a stage that has derivatives.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Quads {
+    /// Each four, in the order in which the hardware starts them.
+    InOrder,
+    /// Two by two local ids.
+    Square,
+}
+
 /// One part of an interface variable.
 #[derive(Clone, Copy, Default)]
 pub struct Slot {
@@ -71,11 +80,23 @@ impl Translator<'_> {
     ) -> Result<()> {
         // Vulkan leaves denormals open. Singles are faster without them, and the others no slower.
         let (mut keeps, mut is_strict) = ([false, true], self.module.has_invariants);
+        let (mut must_flush, mut rounding) = (false, 0);
         for (mode, operands) in self.modes(entry) {
             let others = usize::from(operands.first() != Some(&32));
             match mode {
                 ExecutionMode::DenormPreserve => keeps[others] = true,
-                ExecutionMode::DenormFlushToZero => keeps[others] = false,
+                ExecutionMode::DenormFlushToZero => (keeps[others], must_flush) = (false, true),
+                // Halves share their mode with doubles, whose formulas count on the nearest result.
+                ExecutionMode::RoundingModeRTZ
+                    if operands == [16] && !self.module.features.has_doubles =>
+                {
+                    rounding = ir::Interface::TRUNCATE_HALVES
+                }
+                ExecutionMode::RoundingModeRTZ => {
+                    return Err(lacks("RoundingModeRTZ for singles, or in a module with doubles"));
+                }
+                ExecutionMode::DerivativeGroupLinearKHR => self.quads = Some(Quads::InOrder),
+                ExecutionMode::DerivativeGroupQuadsKHR => self.quads = Some(Quads::Square),
                 ExecutionMode::SignedZeroInfNanPreserve | ExecutionMode::FPFastMathDefault => {
                     is_strict = true
                 }
@@ -83,8 +104,8 @@ impl Translator<'_> {
                 _ => self.pixel.note_mode(mode),
             }
         }
-        if keeps[0] {
-            return Err(lacks("DenormPreserve for 32-bit floats"));
+        if kind == StageKind::Ps {
+            self.quads = Some(Quads::InOrder);
         }
         let name = match kind {
             StageKind::Cs => "_amdgpu_cs_main",
@@ -94,7 +115,8 @@ impl Translator<'_> {
         let interface = &mut self.b.shader.interface;
         (interface.name, interface.kind, interface.max_workgroup_size) =
             (name.to_owned(), kind, max_workgroup_size);
-        interface.float_mode = if keeps[1] { 0xc0 } else { 0 };
+        interface.float_mode = (u8::from(keeps[0]) * 0x30) | (u8::from(keeps[1]) * 0xc0) | rounding;
+        interface.must_flush = must_flush;
         interface.pal_address32_hi = Some(self.layout.address32_hi);
         interface.relaxed_floats = !is_strict;
         interface.exact_bounds = self.pipeline.exact_bounds;
@@ -275,14 +297,13 @@ impl Translator<'_> {
         Ok(self.b.with(Op::Xor, mask, if is_inverted { u32::MAX } else { 0 }))
     }
 
-    /// `targets` and the bits beside them are the hardware's.
+    /// `target` and the bits beside them are the hardware's.
     fn export(&mut self, target: u32, data: [Value; 4], flags: u32) {
-        let enabled: u32 = (0..)
-            .zip(data)
-            .map(|(channel, value)| u32::from(value != Value::UNDEF) << channel)
-            .sum();
-        self.b.effect(Op::Export, &data, target << 4 | enabled | flags);
+        self.b.effect(Op::Export, &data, target << 4 | written(data) | flags);
     }
 }
 
-const EXPORT_DONE: u32 = 1 << 11;
+/// A bit for each channel that has a value.
+fn written(channels: [Value; 4]) -> u32 {
+    (0..).zip(channels).map(|(channel, value)| u32::from(value != Value::UNDEF) << channel).sum()
+}

@@ -30,8 +30,6 @@ const OWN_USER_DATA: u32 = 2;
 
 #[derive(Default)]
 pub struct PixelFacts {
-    /// Kept for every stage.
-    pub writes_memory: bool,
     /// Where a discarded pixel goes on, if its lane must help to export its neighbour.
     pub before_exports: Option<Label>,
     discards: bool,
@@ -70,8 +68,8 @@ impl PixelFacts {
     }
 
     /// `DB_SHADER_CONTROL`, without the bits that say what is exported.
-    pub(super) fn depth_control(&self) -> u32 {
-        let order = if self.writes_memory { RUN_EVEN_IF_HIDDEN } else { EARLY_THEN_LATE_DEPTH };
+    pub(super) fn depth_control(&self, writes_memory: bool) -> u32 {
+        let order = if writes_memory { RUN_EVEN_IF_HIDDEN } else { EARLY_THEN_LATE_DEPTH };
         self.mode_bits | order | if self.discards { KILL } else { 0 }
     }
 }

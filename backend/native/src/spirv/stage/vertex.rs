@@ -5,10 +5,10 @@ use spirv::BuiltIn;
 use wavesmith_core::StageKind;
 use wavesmith_core::pipeline::UserData;
 
-use super::{EXPORT_DONE, Linkage, Registers, Slot, Wanted};
+use super::{Linkage, Registers, Slot, Wanted};
 use crate::Result;
 use crate::budget::limit;
-use crate::ir::{Access, Address, Compare, Label, Op, Source, Space, Type, Value, counters};
+use crate::ir::{Access, Address, Label, Op, Source, Space, Type, Value, counters, export};
 use crate::object::pal::{self, Register};
 use crate::spirv::Translator;
 use crate::spirv::module::{EntryPoint, malformed};
@@ -46,7 +46,11 @@ impl Translator<'_> {
             [8, 0].map(|start| self.b.emit(Op::FirstLanes, Type::BOOL, &[counts], start));
         self.only_if(has_primitive, |t| {
             let primitive = t.b.input(Source::Vgpr, 0);
-            t.export(PRIMITIVE, [primitive, Value::UNDEF, Value::UNDEF, Value::UNDEF], EXPORT_DONE);
+            t.export(
+                PRIMITIVE,
+                [primitive, Value::UNDEF, Value::UNDEF, Value::UNDEF],
+                export::DONE,
+            );
             Ok(())
         })?;
         let result = self.only_if(has_vertex, |t| {
@@ -91,7 +95,7 @@ impl Translator<'_> {
     fn request_room(&mut self) -> Result<()> {
         const GS_ALLOC_REQ: u32 = 9;
         let wave = self.wave_number();
-        let is_first = self.b.compare(Compare::Eq, wave, Value::ZERO);
+        let is_first = self.b.equals(wave, 0);
         self.only_if(is_first, |t| {
             let info = t.b.input(Source::Sgpr, GROUP_INFO);
             let [vertices, primitives] = [12, 22].map(|start| t.b.field(Op::UBfe, info, start, 9));
@@ -122,8 +126,8 @@ impl Translator<'_> {
         parameters: &[[Value; 4]],
     ) -> Result<Registers> {
         let (positions, output_control) = self.positions(outputs)?;
-        let has_memory_to_finish = self.pixel.writes_memory
-            || self.target.waits_for_attribute_ring && !parameters.is_empty();
+        let has_memory_to_finish =
+            self.writes_memory || self.target.waits_for_attribute_ring && !parameters.is_empty();
         if self.target.waits_for_attribute_ring {
             self.export_parameters(parameters);
         }
@@ -135,7 +139,7 @@ impl Translator<'_> {
             self.export(
                 POSITION + index,
                 position,
-                if index as usize + 1 == positions.len() { EXPORT_DONE } else { 0 },
+                if index as usize + 1 == positions.len() { export::DONE } else { 0 },
             );
         }
         if !self.target.waits_for_attribute_ring {
