@@ -17,9 +17,9 @@ LIB := $(DESTDIR)$(LIBDIR)
 
 .PHONY: all install
 
-# Whole-program optimisation takes a fifth off the library's size.
+# Optimising it as one unit makes the library smaller.
 all:
-	$(CARGO) rustc --release --locked --package wavesmith-c --lib -- -C lto=fat -C codegen-units=1
+	$(CARGO) rustc --release --locked --package wavesmith-c --lib -- -C lto=fat
 
 # Cargo's archive shows every symbol of Rust's runtime, and would clash with another Rust library in
 # the same driver. So it becomes one object in which only our functions are global.
