@@ -188,3 +188,45 @@ fn a_layout_that_does_not_fit_is_no_fault_of_the_module() {
     assert_eq!(error.cause, Cause::Invalid);
     assert!(error.message.starts_with("the layout does not fit the shader"), "{error}");
 }
+
+#[test]
+fn helpers_stay_for_subgroup_operations_on_request() {
+    const EARLY_TESTS: [u32; 3] = [3 << 16 | 16, 4, 9];
+    const MAXIMALLY_RECONVERGES: u32 = 6023;
+    const REQUIRE_FULL_QUADS: u32 = 5089;
+    let count = "o[0] = vec4(v.xy, subgroupClusteredAdd(1, 4), subgroupBallotBitCount(subgroupBallot(true)) % 2);";
+    // A derivative, whose value does not matter, tempts the compiler to keep a discarded lane.
+    let derivative = "o[0].w += float(abs(dFdx(v.x)) > 99);";
+    for (mode, before, after, lanes) in [
+        (REQUIRE_FULL_QUADS, "", "", 4),
+        (MAXIMALLY_RECONVERGES, "if (is_odd) demote;", "", 4),
+        (MAXIMALLY_RECONVERGES, "if (is_odd) discard;", derivative, 2),
+    ] {
+        let case = |declarations, last: &str| {
+            fragment(1, declarations, &format!("{CHECKERED} {before} {last}"))
+        };
+        // The tools are older than these modes, so each takes another's place.
+        let mut asking = case("layout(early_fragment_tests) in;", &format!("{count} {after}"));
+        let mut code = words(&asking.pipeline.shaders[1].code);
+        let at = code.array_windows().position(|words| *words == EARLY_TESTS).unwrap();
+        code[at + 2] = mode;
+        asking.pipeline.shaders[1].code = code.into_iter().flat_map(u32::to_le_bytes).collect();
+        asking.agrees_with(&case("", &format!("o[0] = vec4(v.xy, {lanes}, 0);")));
+    }
+}
+
+#[test]
+fn a_read_only_address_sees_what_its_alias_wrote() {
+    let declarations = "
+        layout(buffer_reference) buffer Written { uint words[512]; };
+        layout(buffer_reference) readonly buffer Read { uint words[512]; };
+        layout(push_constant) uniform P { Written data; };";
+    let case = |view: &str| {
+        let body = format!(
+            "Written to = data; {view} from = {view}(uint64_t(data));
+            put(from.words[id]); to.words[id] = u.z; put(from.words[id]);"
+        );
+        compute(declarations, &body)
+    };
+    case("Read").agrees_with(&case("Written"));
+}

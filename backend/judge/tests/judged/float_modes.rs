@@ -12,8 +12,12 @@ const TOWARDS_ZERO: [u32; 2] = [4463, 4468];
 const DENORMALS: &str = "uint a = u.x & 0xffff | 1, b = u.y & 0xffff | 1;
     float x = uintBitsToFloat(a), y = uintBitsToFloat(b); put(u.x);";
 
-fn in_mode([mode, capability]: [u32; 2], bits: u32, body: &str) -> Case {
-    compute(&format!("spirv_execution_mode(capabilities = [{capability}], {mode}, {bits});"), body)
+fn declared([mode, capability]: [u32; 2], bits: u32) -> String {
+    format!("spirv_execution_mode(capabilities = [{capability}], {mode}, {bits});")
+}
+
+fn in_mode(mode: [u32; 2], bits: u32, body: &str) -> Case {
+    compute(&declared(mode, bits), body)
 }
 
 #[test]
@@ -56,4 +60,59 @@ fn halves_are_rounded_towards_zero_on_request() {
 fn a_double_is_rounded_once_on_its_way_to_a_half() {
     let just_past_a_tie = "put(float(float16_t(1.00048828125lf + double(u.x & 1) * 1e-10lf)));";
     compute("", just_past_a_tie).agrees_with(&compute("", "put(1 + float(u.x & 1) / 1024);"));
+}
+
+#[test]
+fn functions_that_only_change_a_sign_still_flush() {
+    let floats = "put(floatBitsToUint(vec2(length(x), faceforward(x, f.x, f.y))) << 1);";
+    in_mode(FLUSH, 32, &format!("{DENORMALS} {floats}"))
+        .agrees_with(&compute("", &format!("{DENORMALS} put(uvec2(0));")));
+}
+
+#[test]
+fn a_half_is_flushed_on_its_way_through_a_single() {
+    let body = "float16_t tiny = uint16BitsToFloat16(uint16_t(u.x & 0x3ff)); float wide = tiny;
+        put(uint(float16BitsToUint16(float16_t(wide)))); put(u.x);";
+    in_mode(FLUSH, 16, body).agrees_with(&compute("", "put(0); put(u.x);"));
+}
+
+#[test]
+fn atomics_on_floats_follow_the_denormal_mode() {
+    let case = |mode: Option<[u32; 2]>, body: &str| {
+        let modes = mode.map(|mode| declared(mode, 32)).unwrap_or_default();
+        let declarations = format!(
+            "{modes} layout(binding = 3) buffer A {{ float own[128]; }};
+            layout(binding = 4, r32f) uniform image2D image;"
+        );
+        compute(&declarations, &format!("{DENORMALS} ivec2 at = ivec2(id % 16, id / 16); {body}"))
+    };
+    let atomics = "own[id] = x; atomicAdd(own[id], y); imageStore(image, at, vec4(0));
+        imageAtomicMax(image, at, y);";
+    for (mode, kept) in [(FLUSH, 0), (PRESERVE, 1)] {
+        let plain =
+            format!("own[id] = uintBitsToFloat((a + b) * {kept}); imageStore(image, at, vec4(0));");
+        let [found, wanted] = [
+            "put(floatBitsToUint(vec2(own[id], imageLoad(image, at).x))); imageStore(image, at, vec4(0));",
+            &format!("put(uvec2(a + b, b) * {kept});"),
+        ];
+        case(Some(mode), &format!("{atomics} memoryBarrier(); {found}"))
+            .agrees_with(&case(None, &format!("{plain} {wanted}")));
+    }
+}
+
+#[test]
+fn halves_and_doubles_cannot_differ_in_their_denormals() {
+    let case = compute(&(declared(PRESERVE, 16) + &declared(FLUSH, 64)), "put(f);");
+    let error = compile(&case.pipeline, "gfx1100", WaveSize::Wave32).unwrap_err();
+    assert_eq!(error.cause, Cause::Unsupported);
+}
+
+#[test]
+fn bounds_that_ignore_a_nan_do_so_in_either_order() {
+    let declarations = r#"spirv_instruction(set = "GLSL.std.450", id = 79) float nmin(float x, float y);
+        spirv_instruction(set = "GLSL.std.450", id = 80) float nmax(float x, float y);"#;
+    let body = "float nan = uintBitsToFloat(u.x | 0x7fc00000); put(u.x);
+        put(nmax(nmin(nan, 1.0), 0.0)); put(nmax(nmin(nan, 5.0), 2.0));
+        put(nmin(nmax(nan, 0.0), 1.0)); put(nmin(nmax(nan, 2.0), 5.0));";
+    compute(declarations, body).agrees_with(&compute("", "put(u.x); put(vec4(1, 5, 0, 2));"));
 }

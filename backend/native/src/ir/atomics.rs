@@ -1,4 +1,5 @@
-//! Atomics. A float operation that the GPU lacks becomes a loop of compare-and-swap.
+//! Atomics. A float operation that the GPU lacks becomes a loop of compare-and-swap. So does
+//! one outside LDS if the shader chose a denormal mode, since the caches need not follow that.
 
 use wavesmith_core::StageKind;
 
@@ -28,6 +29,7 @@ impl Builder {
         let (ty, is_shared) = (Type(access.size / 4), access.space == Space::Lds);
         let has_instruction = match (access.atomic, ty) {
             (Atomic::FAdd, Type::PAIR) => false,
+            _ if self.shader.interface.chose_denormals => is_shared,
             (Atomic::FAdd, _) => is_shared || target.has_memory_float_add,
             (_, Type::PAIR) => is_shared || target.has_memory_double_bounds,
             _ => true,
@@ -46,6 +48,7 @@ impl Builder {
     /// The same for a texel of 32 bits. `args` are those of [`Op::Image`].
     pub fn image_atomic(&mut self, image: Image, args: &[Value], target: &Target) -> Value {
         let op = match image.kind {
+            ImageKind::Atomic(atomic) if self.shader.interface.chose_denormals => float_op(atomic),
             ImageKind::Atomic(Atomic::FAdd) if target.has_image_float_add => None,
             ImageKind::Atomic(Atomic::FMin | Atomic::FMax) if target.has_image_float_bounds => None,
             ImageKind::Atomic(atomic) => float_op(atomic),

@@ -138,6 +138,6 @@ records! {
     Interface = Interface::default(), [
         kind arguments results max_workgroup_size float_mode reserved_pixel_inputs exports_color
         exports_depth lds_size gds_size private_size kernarg_size relaxed_floats
-        must_flush exact_bounds
+        must_flush chose_denormals bounds_ignore_nans keeps_helpers exact_bounds
     ];
 }

@@ -96,7 +96,7 @@ impl Builder {
             }
             // A single holds every half, and not every double.
             (Op::FromSingle, _) if is_relaxed && format == Float::Half => {
-                inner(Op::ToSingle).map(|[original]| original)
+                inner(Op::ToSingle).map(|[original]| self.flushed(original, format))
             }
             _ if format != Float::Single => None,
             (Op::FMul, Some(ONE)) => Some(self.flushed(a, format)),

@@ -38,6 +38,12 @@ pub struct Interface {
     pub relaxed_floats: bool,
     /// Where `float_mode` flushes denormals, so must an operation that is folded away.
     pub must_flush: bool,
+    /// The shader chose its denormal mode, so atomics on floats must follow it too.
+    pub chose_denormals: bool,
+    /// Its minima and maxima must ignore a NaN, even with relaxed floats.
+    pub bounds_ignore_nans: bool,
+    /// Helper lanes take part in every operation across lanes.
+    pub keeps_helpers: bool,
     /// Each dword of a buffer must be in or out of bounds by its own offset, even one that wraps.
     pub exact_bounds: bool,
 }
@@ -64,6 +70,9 @@ impl Default for Interface {
             workgroup_size: [0; 3],
             relaxed_floats: false,
             must_flush: false,
+            chose_denormals: false,
+            bounds_ignore_nans: false,
+            keeps_helpers: false,
             exact_bounds: false,
         }
     }

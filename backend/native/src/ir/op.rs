@@ -188,6 +188,11 @@ impl Op {
         (Self::FAdd as u8..=Self::PackUnorm as u8).contains(&(self as u8))
     }
 
+    /// Whether its result depends on which other lanes are active.
+    pub fn crosses_lanes(self) -> bool {
+        (Self::Ballot as u8..=Self::WholeQuad as u8).contains(&(self as u8))
+    }
+
     /// Whether the first two arguments may change places.
     pub fn commutes(self) -> bool {
         use Op::*;

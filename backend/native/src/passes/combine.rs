@@ -78,7 +78,11 @@ impl Combiner<'_> {
                 (Op::FMin3, self.absorb([a, b], op, imm)?)
             }
             (Op::FMax, &[a, b]) if is_single => match self.absorb([a, b], Op::FMin, imm) {
-                Some([x, high, low]) if self.are_in_order(low, high) => {
+                // For a NaN this order gives the upper bound, and a median the lower.
+                Some([x, high, low])
+                    if self.are_in_order(low, high)
+                        && !self.shader.interface.bounds_ignore_nans =>
+                {
                     self.shader.replace(value, Op::FMed3, &[x, low, high], imm);
                     return self.fuse(value);
                 }

@@ -55,6 +55,9 @@ impl Helpers {
                 Op::Image | Op::WholeQuad | Op::ParamLoad | Op::InterpInRegisterP10 => {
                     helpers.needed_until = Some(position)
                 }
+                op if shader.interface.keeps_helpers && op.crosses_lanes() => {
+                    helpers.needed_until = Some(position)
+                }
                 _ => {}
             }
             if depth <= 1 && std::mem::take(&mut demotes) {

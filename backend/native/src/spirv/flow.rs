@@ -244,7 +244,9 @@ impl Translator<'_> {
                 // Drivers have always let `OpKill` demote. The other may where nobody can tell.
                 let features = self.module.features;
                 let is_noticed = self.module.has_loops || features.uses_subgroups;
-                let may_go_on = !features.may_fault && (op == Op::Kill || !is_noticed);
+                let demotes = op == Op::Kill
+                    && !(features.uses_subgroups && self.b.shader.interface.keeps_helpers);
+                let may_go_on = !features.may_fault && (demotes || !is_noticed);
                 self.b.effect(ir::Op::Demote, &[Value::FALSE], may_go_on.into());
                 self.b.leave(self.pixel.before_exports.unwrap_or(Label::ROOT))?;
             }

@@ -95,6 +95,8 @@ impl Translator<'_> {
     pub(super) fn glsl(&mut self, number: u32, ty: TypeId, args: &[Id]) -> Result<Operand> {
         let op = Glsl::from_u32(number)
             .ok_or_else(|| malformed(format_args!("GLSL.std.450 has no instruction {number}")))?;
+        self.b.shader.interface.bounds_ignore_nans |=
+            matches!(op, Glsl::NMin | Glsl::NMax | Glsl::NClamp);
         let bound = |t: &mut Self, op, a, b| {
             t.each_integer(ty, [a, b], |t, bits, [x, y]| t.integer(op, bits, x, y))
         };
@@ -309,7 +311,9 @@ impl Translator<'_> {
                     .filter(|_| op == Glsl::Distance)
                     .for_each(|index| a[index] = m.sub(a[index], b[index]));
                 let square = dot(&mut m, a, a);
-                self.map_reals(ty, |m, _| if count == 1 { m.abs(a[0]) } else { m.sqrt(square) })
+                self.map_reals(ty, |m, _| {
+                    if count == 1 { m.flushing(Op::FAbs, a[0]) } else { m.sqrt(square) }
+                })
             }
             (Glsl::Normalize, 1) => {
                 let square = dot(&mut m, a, a);
@@ -326,7 +330,8 @@ impl Translator<'_> {
                 let faces = m.compare_with(LESS, cosine, 0.0);
                 self.map_reals(ty, |m, index| {
                     let turned = m.neg(a[index]);
-                    m.select(faces, a[index], turned)
+                    let chosen = m.select(faces, a[index], turned);
+                    m.b.flushed(chosen, format)
                 })
             }
             (Glsl::Reflect, 2) => {

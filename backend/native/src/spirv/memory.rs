@@ -67,8 +67,10 @@ impl Translator<'_> {
     pub(super) fn site(&mut self, pointer: Pointer, writes: bool) -> Result<Site> {
         use qualifiers::*;
         let has = |qualifier: u8| pointer.qualifiers & qualifier != 0;
+        let is_aliased =
+            has(ALIASED) || matches!(pointer.place, Place::Address(_)) && self.module.has_aliases;
         let is_unwritten =
-            !self.module.writes_memory && !has(SHARED) || has(READ_ONLY) && !has(ALIASED);
+            !self.module.writes_memory && !has(SHARED) || has(READ_ONLY) && !is_aliased;
         let (space, base, constant) = match pointer.place {
             Place::Lds(_) => (Space::Lds, Value::UNDEF, false),
             Place::Buffer(handle) => (Space::Buffer, self.load_table(handle, 4), is_unwritten),

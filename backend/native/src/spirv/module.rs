@@ -114,6 +114,8 @@ pub struct Module {
     pub writes: Vec<Id>,
     pub has_loops: bool,
     pub has_invariants: bool,
+    /// Something is declared to alias. An address does not remember which variable held it.
+    pub has_aliases: bool,
     pub writes_memory: bool,
     facts: Vec<Facts>,
     decorations: Vec<Decorated>,
@@ -184,8 +186,13 @@ impl Module {
         self.decorations.clear();
         self.calls.clear();
         self.wide_types.clear();
-        (self.features, self.has_loops, self.has_invariants, self.writes_memory) =
-            Default::default();
+        (
+            self.features,
+            self.has_loops,
+            self.has_invariants,
+            self.has_aliases,
+            self.writes_memory,
+        ) = Default::default();
     }
 
     fn facts_mut(&mut self, id: Id) -> Result<&mut Facts> {
@@ -220,6 +227,7 @@ impl Module {
     fn decorate(&mut self, id: Id, member: u32, kind: u32, value: &[u32]) -> Result<()> {
         let Some(kind) = Decoration::from_u32(kind) else { return Ok(()) };
         self.has_invariants |= kind == Decoration::Invariant;
+        self.has_aliases |= matches!(kind, Decoration::Aliased | Decoration::AliasedPointer);
         // What relaxed floats take for granted.
         let relaxed = FPFastMathMode::NOT_NAN
             | FPFastMathMode::NOT_INF

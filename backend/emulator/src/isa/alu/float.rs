@@ -110,11 +110,11 @@ fn rounding_and_transcendentals(table: &mut Table, t: Type) {
         _ => fraction::<53>,
     };
     table.real("v_fract_{}", &[t; 2], fraction);
-    table.real("v_rcp_{} v_rcp_iflag_{}", &[t; 2], |a, _, _| a.recip());
-    table.real("v_sqrt_{}", &[t; 2], |a, _, _| a.sqrt());
-    table.real("v_rsq_{}", &[t; 2], |a, _, _| a.sqrt().recip());
-    table.real("v_exp_{}", &[t; 2], |a, _, _| a.exp2());
-    table.real("v_log_{}", &[t; 2], |a, _, _| a.log2());
+    table.real("v_rcp_{} v_rcp_iflag_{}", &[t; 2], |a, _, _| a.recip()).flushes_singles();
+    table.real("v_sqrt_{}", &[t; 2], |a, _, _| a.sqrt()).flushes_singles();
+    table.real("v_rsq_{}", &[t; 2], |a, _, _| a.sqrt().recip()).flushes_singles();
+    table.real("v_exp_{}", &[t; 2], |a, _, _| a.exp2()).flushes_singles();
+    table.real("v_log_{}", &[t; 2], |a, _, _| a.log2()).flushes_singles();
     // The angle is in whole turns.
     table.real("v_sin_{}", &[t; 2], |a, _, _| (a.fract() * TAU).sin());
     table.real("v_cos_{}", &[t; 2], |a, _, _| (a.fract() * TAU).cos());

@@ -152,6 +152,8 @@ pub(crate) struct Operation {
     pub flag: Flag,
     /// The last source is the destination, and is not written in the text.
     pub accumulates: bool,
+    /// Denormal sources and results become zero whatever the mode says.
+    pub always_flushes: bool,
 }
 
 /// `clamp`, and `mul:2`, `mul:4` or `div:2`.
@@ -222,7 +224,8 @@ impl Operation {
     fn evaluate(&self, bits: [u64; 3], mode: FloatMode, output: OutputModifiers) -> (u64, bool) {
         let real = |index: usize| {
             let convert = |source: &Type| {
-                source.to_real(source.flush_if(mode.flushes_inputs(source.width), bits[index]))
+                let flushes = self.always_flushes || mode.flushes_inputs(source.width);
+                source.to_real(source.flush_if(flushes, bits[index]))
             };
             self.sources.get(index).map_or(0.0, convert)
         };
@@ -244,7 +247,8 @@ impl Operation {
                     types::F16 if mode.truncates(16) => float16::toward_zero(number),
                     _ => self.result.encode(number),
                 };
-                (self.result.flush_if(mode.flushes_outputs(self.result.width), bits), false)
+                let flushes = self.always_flushes || mode.flushes_outputs(self.result.width);
+                (self.result.flush_if(flushes, bits), false)
             }
             Function::Packing(convert) => {
                 (convert(real(0)) & 0xffff | convert(real(1)) << 16, false)

@@ -117,6 +117,7 @@ fn half_dot_product(accumulates: bool, statement: &mut Statement) -> Decoded<Opt
         function: Function::Real(f64::mul_add),
         flag: super::operation::Flag::None,
         accumulates: false,
+        always_flushes: false,
     };
     let output = OutputModifiers { clamp: statement.flag("clamp"), scale: None };
     for_each_lane(move |machine, lane| {

@@ -57,8 +57,15 @@ impl Table {
         function: Function,
     ) -> &mut Row {
         let (result, sources) = (signature[0], signature[1..].to_vec());
-        let operation =
-            Operation { result, sources, flow, function, flag: Flag::None, accumulates: false };
+        let operation = Operation {
+            result,
+            sources,
+            flow,
+            function,
+            flag: Flag::None,
+            accumulates: false,
+            always_flushes: false,
+        };
         self.rows.push(Row { names: names.into(), operation });
         self.rows.last_mut().expect("it was just pushed")
     }
@@ -112,6 +119,11 @@ impl Table {
 impl Row {
     pub fn flag(&mut self, flag: Flag) -> &mut Row {
         self.operation.flag = flag;
+        self
+    }
+
+    pub fn flushes_singles(&mut self) -> &mut Row {
+        self.operation.always_flushes = self.operation.result.width == 32;
         self
     }
 

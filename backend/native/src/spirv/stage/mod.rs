@@ -78,14 +78,21 @@ impl Translator<'_> {
         kind: StageKind,
         max_workgroup_size: u32,
     ) -> Result<()> {
-        // Vulkan leaves denormals open. Singles are faster without them, and the others no slower.
-        let (mut keeps, mut is_strict) = ([false, true], self.module.has_invariants);
-        let (mut must_flush, mut rounding) = (false, 0);
+        // Whether the shader wants denormals kept: for singles, and for the others.
+        let (mut keeps, mut is_strict) = ([None; 2], self.module.has_invariants);
+        let (mut keeps_helpers, mut rounding) = (false, 0);
         for (mode, operands) in self.modes(entry) {
             let others = usize::from(operands.first() != Some(&32));
             match mode {
-                ExecutionMode::DenormPreserve => keeps[others] = true,
-                ExecutionMode::DenormFlushToZero => (keeps[others], must_flush) = (false, true),
+                ExecutionMode::DenormPreserve | ExecutionMode::DenormFlushToZero => {
+                    let wanted = mode == ExecutionMode::DenormPreserve;
+                    if keeps[others].replace(wanted) == Some(!wanted) {
+                        return Err(lacks("different denormal modes for halves and doubles"));
+                    }
+                }
+                ExecutionMode::MaximallyReconvergesKHR | ExecutionMode::RequireFullQuadsKHR => {
+                    keeps_helpers = true
+                }
                 // Halves share their mode with doubles, whose formulas count on the nearest result.
                 ExecutionMode::RoundingModeRTZ
                     if operands == [16] && !self.module.features.has_doubles =>
@@ -115,8 +122,12 @@ impl Translator<'_> {
         let interface = &mut self.b.shader.interface;
         (interface.name, interface.kind, interface.max_workgroup_size) =
             (name.to_owned(), kind, max_workgroup_size);
-        interface.float_mode = (u8::from(keeps[0]) * 0x30) | (u8::from(keeps[1]) * 0xc0) | rounding;
-        interface.must_flush = must_flush;
+        // Vulkan leaves denormals open. Singles are faster without them, and the others no slower.
+        let [singles, others] = [keeps[0].unwrap_or(false), keeps[1].unwrap_or(true)].map(u8::from);
+        interface.float_mode = (singles * 0x30) | (others * 0xc0) | rounding;
+        interface.must_flush = keeps.contains(&Some(false));
+        interface.chose_denormals = keeps != [None; 2];
+        interface.keeps_helpers = keeps_helpers;
         interface.pal_address32_hi = Some(self.layout.address32_hi);
         interface.relaxed_floats = !is_strict;
         interface.exact_bounds = self.pipeline.exact_bounds;
