@@ -10,7 +10,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{RootCertStore, ServerConfig};
+use tokio_rustls::rustls::{NamedGroup, RootCertStore, ServerConfig};
 use tracing::{info, warn};
 use wavesmith_client::{install_cryptography, read_text};
 
@@ -71,7 +71,10 @@ fn modification_times(files: &config::Tls) -> Vec<Option<SystemTime>> {
 }
 
 fn acceptor(files: &config::Tls, demands_certificate: bool) -> anyhow::Result<TlsAcceptor> {
-    let provider = install_cryptography();
+    let mut provider = install_cryptography();
+    // While it has P-384, rustls makes any client that knows it start over with that.
+    provider.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
+    let provider = Arc::new(provider);
     let verifier = match &files.client_authority {
         Some(path) => {
             let mut roots = RootCertStore::empty();

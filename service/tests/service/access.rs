@@ -94,6 +94,15 @@ fn mutual_tls_keeps_strangers_out_and_takes_new_certificates_while_running() {
 }
 
 #[test]
+fn a_handshake_takes_the_clients_first_key() {
+    let server = secured(&format!("{TLS}{CLIENTS}"));
+    let mut openssl = Command::new("openssl");
+    openssl.args(["s_client", "-msg", "-groups", "X25519:P-256:P-384", "-connect", &server.tcp]);
+    let said = String::from_utf8_lossy(&run(&mut openssl, b"")).into_owned();
+    assert!(said.contains("X25519") && said.matches("ClientHello").count() == 1, "{said}");
+}
+
+#[test]
 fn each_client_has_only_its_own_rights() {
     let server = secured(&format!("{TLS}{CLIENTS}"));
     let refusal = |certificate, token| {
