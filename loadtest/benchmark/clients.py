@@ -9,7 +9,7 @@ from statistics import median
 import grpc
 import rig
 from drivers import Game, latency
-from page import Table, plot
+from page import Table, best_of_three, plot
 from rig import BENCH, GPU, IN_PROCESS, TRANSPORTS, WAVESMITH, Service, Word, run, service, timed
 from shaders import COPIES, Shader, small_and_large
 
@@ -106,7 +106,7 @@ def _time_compiles(shader: Shader, calls: Table, processes: Table) -> None:
                 (processes if caller.is_whole_process else calls).put(str(caller), column, time)
 
 
-def compiles() -> list[str]:
+def _compile_tables() -> list[Table]:
     def table(title: str, for_ir: tuple[str, float], for_spirv: tuple[str, float]) -> Table:
         return Table(title, dict(zip(_COMPILES, [for_ir] * 2 + [for_spirv] * 2, strict=True)))
 
@@ -118,8 +118,15 @@ def compiles() -> list[str]:
         llc, radv = ("`llc`", _llc(shader)), ("RADV's process", _radv_process(shader))
         processes.append(table(f"A whole process, {shader.name}", llc, radv))
         _time_compiles(shader, calls[-1], processes[-1])
-    picture = plot("compiles", "A miss's time over its peer's", calls)
-    return [picture, *(table.markdown() for table in calls + processes)]
+    return calls + processes
+
+
+def compiles() -> list[str]:
+    tables = best_of_three(_compile_tables)
+    return [
+        plot("compiles", "A miss's time over its peer's", tables[:2]),
+        *map(Table.markdown, tables),
+    ]
 
 
 def _empty_python_call(through: Service) -> float:
@@ -155,7 +162,7 @@ def _time_hits(shader: Shader, calls: Table, processes: Table, store: str) -> No
                     calls.put(_BARE_PYTHON, column, _empty_python_call(full))
 
 
-def hits() -> list[str]:
+def _hit_tables() -> list[Table]:
     rig.need_newest_mesa()
     shaders, calls, processes = small_and_large(), [], []
     order = [f"An empty call, {each}" for each in TRANSPORTS]
@@ -170,5 +177,9 @@ def hits() -> list[str]:
             _time_hits(shader, calls[-1], processes[-1], store)
     for table in calls + processes:
         table.rows = {row: table.rows[row] for row in order if row in table.rows}
-    picture = plot("hits", "A hit's time over its peer's", calls)
-    return [picture, *(table.markdown() for table in calls + processes)]
+    return calls + processes
+
+
+def hits() -> list[str]:
+    tables = best_of_three(_hit_tables)
+    return [plot("hits", "A hit's time over its peer's", tables[:2]), *map(Table.markdown, tables)]

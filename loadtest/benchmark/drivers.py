@@ -173,4 +173,12 @@ def shim() -> list[str]:
 
 
 def shim_corpus() -> list[str]:
-    return [_shim({"Real pipelines": _real_game("--every=6")}).markdown()]
+    game = _real_game("--every=6")
+    play = (WAVESMITH, "driver", "play", "--gpu", GPU, *game.options, *rig.mesa_with_llvm())
+    # RADV's own LLVM crashes on some programs, for which there is then no peer.
+    game.archives = [
+        archive
+        for archive in game.archives
+        if run(*play, archive, env={"RADV_DEBUG": "llvm"}, may_fail=True).returncode >= 0
+    ]
+    return [_shim({f"Real pipelines of {len(game.archives)} programs": game}).markdown()]

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,6 +54,17 @@ class Table:
             *([row, *(cell(row, column) for column in self.peers)] for row in self.rows),
         ]
         return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def best_of_three(measure: Callable[[], list[Table]]) -> list[Table]:
+    """Each time's least, a peer's too. A machine's speed can drift more than the times differ."""
+    tables = measure()
+    for _ in range(2):
+        for table, again in zip(tables, measure(), strict=True):
+            table.peers = {key: min(peer, again.peers[key]) for key, peer in table.peers.items()}
+            for row, times in table.rows.items():
+                times.update({key: min(time, again.rows[row][key]) for key, time in times.items()})
+    return tables
 
 
 def plot(name: str, measure: str, tables: list[Table]) -> str:
