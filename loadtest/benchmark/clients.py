@@ -2,6 +2,7 @@
 
 import sys
 import timeit
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -83,6 +84,12 @@ def _mesas_way(shaders: list[Shader]) -> list[float]:
     return [float(line) for line in output.splitlines()]
 
 
+def _section(name: str, what: str, measure: Callable[[], list[Table]]) -> list[str]:
+    """The first two tables are those of calls, which the plot shows."""
+    tables = best_of_three(measure)
+    return [plot(name, f"{what}'s time over its peer's", tables[:2]), *map(Table.markdown, tables)]
+
+
 def _llc(shader: Shader) -> float:
     llc = ("llc-22", f"-mcpu={GPU}", "-filetype=obj", "-o", rig.new_folder() / "object")
     return median(timed(*llc, file)[0] for file in shader.copies("bc")[:_PROCESSES])
@@ -122,11 +129,7 @@ def _compile_tables() -> list[Table]:
 
 
 def compiles() -> list[str]:
-    tables = best_of_three(_compile_tables)
-    return [
-        plot("compiles", "A miss's time over its peer's", tables[:2]),
-        *map(Table.markdown, tables),
-    ]
+    return _section("compiles", "A miss", _compile_tables)
 
 
 def _empty_python_call(through: Service) -> float:
@@ -181,5 +184,4 @@ def _hit_tables() -> list[Table]:
 
 
 def hits() -> list[str]:
-    tables = best_of_three(_hit_tables)
-    return [plot("hits", "A hit's time over its peer's", tables[:2]), *map(Table.markdown, tables)]
+    return _section("hits", "A hit", _hit_tables)

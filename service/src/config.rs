@@ -11,6 +11,8 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer};
 use wavesmith_proto::Address;
 
+pub const MAX_NICENESS: u8 = 19;
+
 /// Finding it reads several files.
 static CORES: LazyLock<NonZeroUsize> =
     LazyLock::new(|| std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN));
@@ -186,7 +188,7 @@ impl Config {
         let Self { cache, workers, limits, .. } = self;
         ensure!((0.0..=1.0).contains(&self.audit_share), "audit_share must be from 0 to 1");
         ensure!(limits.source_size <= ByteSize::mib(128), "source_size is at most 128 MiB");
-        ensure!(workers.niceness <= 19, "niceness is at most 19");
+        ensure!(workers.niceness <= MAX_NICENESS, "niceness is at most {MAX_NICENESS}");
         for (name, is_zero) in [
             ("idle_time", limits.idle_time.is_zero()),
             ("time_limit", workers.time_limit.is_zero()),

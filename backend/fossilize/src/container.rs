@@ -15,6 +15,11 @@ pub const ENTRY_HEADER_BYTES: usize = 56;
 const STORED: u32 = 1;
 const DEFLATED: u32 = 2;
 
+/// Whether a file starts as an archive of any version does.
+pub fn has_signature(file: &[u8]) -> bool {
+    file.starts_with(&FILE_HEADER[..12])
+}
+
 pub fn check_file_header(header: &[u8]) -> Result<(), Error> {
     match header.strip_prefix(&FILE_HEADER[..15]) {
         Some([version]) if VERSIONS.contains(version) => Ok(()),

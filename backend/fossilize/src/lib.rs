@@ -28,6 +28,7 @@ mod spirv;
 mod writer;
 
 pub use archive::{Archive, bytes_of};
+pub use container::has_signature;
 pub use id::{Hash, Id, Tag};
 pub use pipeline::{Application, Stage, chained};
 pub use writer::Writer;

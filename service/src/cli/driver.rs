@@ -14,7 +14,7 @@ use wavesmith_driver::play::{self, Script};
 use wavesmith_driver::{Description, Driver};
 use wavesmith_worker::Program;
 
-use super::{printable, say};
+use super::{printable, say, say_by_name};
 use crate::config::Config;
 use crate::pipelines::WORKER;
 
@@ -129,7 +129,7 @@ fn show(name: &str, Description { about, library, gpus, .. }: &Description) -> s
 
 fn registered(folder: &Path) -> Vec<Driver> {
     let (drivers, errors) = Driver::read_all(folder);
-    errors.iter().for_each(|error| say(format_args!("wavesmith: {}", error.message)));
+    errors.iter().for_each(|error| say_by_name(&error.message));
     drivers
 }
 

@@ -80,7 +80,7 @@ fn mistake(path: &Path, bytes: &[u8]) -> Option<&'static str> {
     let is_source = has_extension(path, SOURCES) && !is_spirv(bytes) && !is_bitcode(bytes);
     if text.is_empty() {
         Some("the file is empty")
-    } else if bytes.starts_with(b"\x81FOSSILIZEDB") {
+    } else if wavesmith_fossilize::has_signature(bytes) {
         Some("this is a Fossilize archive, which only `compile` and `warm` take, as NAME.foz")
     } else if is_source || text.starts_with(b"#version") {
         Some("this is shader source; make SPIR-V of it first, as with `glslangValidator -V`")

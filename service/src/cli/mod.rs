@@ -96,7 +96,7 @@ pub fn main() -> ExitCode {
         let io_error = error.downcast_ref::<std::io::Error>();
         // The reader, such as `head`, has seen enough.
         if io_error.is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
-            say(format_args!("wavesmith: {error:#}"));
+            say_by_name(format_args!("{error:#}"));
         }
         ExitCode::FAILURE
     })
@@ -105,6 +105,10 @@ pub fn main() -> ExitCode {
 /// Writes a line to standard error. A closed one must not change the exit status.
 fn say(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "{}", printable(&line.to_string()));
+}
+
+fn say_by_name(line: impl std::fmt::Display) {
+    say(format_args!("wavesmith: {line}"));
 }
 
 /// Escapes what a terminal would obey. File names, symbols and messages come from strangers.

@@ -11,8 +11,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 use wavesmith_proto::Address;
 
-use crate::config::{Config, Tls};
-use crate::engine::{Engine, sandbox_gaps};
+use crate::config::{Config, MAX_NICENESS, Tls};
+use crate::engine::Engine;
 use crate::rpc::{Listener, Server};
 use crate::{scheduler, telemetry};
 
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     workers: Option<std::num::NonZeroUsize>,
     /// How much nicer than the server compiles run; 19 suits a machine with no other job [default: 10]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=19))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_NICENESS)))]
     niceness: Option<u8>,
     /// Listen beyond loopback without both TLS and authentication
     #[arg(long)]
@@ -78,7 +78,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     scheduler::give_way_to_hits(config.workers.niceness);
     let engine = Arc::new(Engine::start(config.clone(), true)?);
-    let sandbox_gaps = sandbox_gaps(&config)?.join("; ");
+    let sandbox_gaps = engine.sandbox_gaps()?.join("; ");
     if !sandbox_gaps.is_empty() {
         warn!(
             missing = sandbox_gaps,

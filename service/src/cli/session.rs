@@ -4,8 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use wavesmith_client::variable;
-use wavesmith_client::{Client, query_for};
+use wavesmith_client::{Client, query_for, variable};
 use wavesmith_core::Error;
 use wavesmith_proto::Address;
 use wavesmith_proto::v1::{

@@ -6,9 +6,9 @@ use metrics::{counter, histogram};
 use wavesmith_core::{Cause, Error, Outcome, Report};
 use wavesmith_native::StageCache;
 use wavesmith_proto::v1;
-use wavesmith_worker::Program;
+use wavesmith_worker::{Limits, Program, Worker};
 
-use super::runners::{LlvmWorkers, NativeCompiler, Work};
+use super::runners::{LlvmWorkers, NativeCompiler, Work, note_restart};
 use crate::access::Tenant;
 use crate::config::Config;
 use crate::scheduler::{Demand, Scheduler, Urgency};
@@ -29,6 +29,7 @@ pub struct Backend {
 
 /// Each compiler has its own threads, so a native compile never waits behind LLVM.
 struct Compilers {
+    program: Arc<Program>,
     llvm: Scheduler<LlvmWorkers>,
     native: Scheduler<NativeCompiler>,
 }
@@ -41,9 +42,11 @@ impl Backend {
         let native_build = format!("native-{:.16}+{llvm_build}", wavesmith_native::BUILD);
 
         let (limits, threads) = (config.workers.limits(), config.workers.count.get());
-        let workers = move || LlvmWorkers::new(program.clone(), limits);
+        let shared = program.clone();
+        let workers = move || LlvmWorkers::new(shared.clone(), limits);
         let stages = Arc::new(StageCache::new(STAGE_CACHE_BYTES));
         let compilers = Arc::new(Compilers {
+            program,
             llvm: Scheduler::new(threads, workers.clone()),
             native: Scheduler::new(threads, move || NativeCompiler::new(workers(), stages.clone())),
         });
@@ -110,10 +113,9 @@ impl Backend {
         self.compilers.llvm.drop_abandoned();
         self.compilers.native.drop_abandoned();
     }
-}
 
-/// Starts one worker to see that it runs, and returns what its sandbox lacks on this kernel.
-pub fn sandbox_gaps(config: &Config) -> Result<Vec<String>, Error> {
-    let program = Program::beside_this_one(LLVM_WORKER)?;
-    LlvmWorkers::new(program, config.workers.limits()).for_tenant(String::new()).sandbox_gaps()
+    /// Starts one worker to see that it runs, and returns what its sandbox lacks on this kernel.
+    pub fn sandbox_gaps(&self, limits: Limits) -> Result<Vec<String>, Error> {
+        Worker::new(self.compilers.program.clone(), limits, note_restart).sandbox_gaps()
+    }
 }

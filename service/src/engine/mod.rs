@@ -30,7 +30,6 @@ use crate::pipelines::Pipelines;
 use crate::telemetry::{BUILD, ERRORS, REQUEST_SECONDS, REQUESTS};
 use audit::Audit;
 use backend::Backend;
-pub use backend::sandbox_gaps;
 pub use flight::Flights;
 pub use lookup::LOOKUP_REPLY_BYTES;
 pub use order::{Compile, Obtained};
@@ -76,6 +75,11 @@ impl Engine {
 
     fn backends(&self) -> impl Iterator<Item = &Arc<Backend>> {
         self.backends.iter()
+    }
+
+    /// See [`Backend::sandbox_gaps`].
+    pub fn sandbox_gaps(&self) -> Result<Vec<String>, Error> {
+        self.backends[0].sandbox_gaps(self.config.workers.limits())
     }
 
     /// Waits for running compiles and for their entries to be stored. Returns how many writes to

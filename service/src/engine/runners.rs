@@ -43,7 +43,7 @@ impl LlvmWorkers {
         Self { program, limits, unused: None, kept: Kept::new() }
     }
 
-    pub fn for_tenant(&mut self, tenant: String) -> &mut Worker {
+    fn for_tenant(&mut self, tenant: String) -> &mut Worker {
         let make = || Worker::new(self.program.clone(), self.limits, note_restart);
         self.kept.get_or_make(tenant, |_| self.unused.take().unwrap_or_else(make))
     }

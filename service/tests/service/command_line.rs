@@ -40,7 +40,6 @@ impl Shell {
         let variables: Vec<_> = line.split(' ').map_while(|word| word.split_once('=')).collect();
         let mut command = wavesmith();
         command.args(line.split(' ').skip(variables.len())).current_dir(&self.0);
-        command.env_remove("WAVESMITH_CACHE_DIR").env_remove("WAVESMITH_SERVER");
         command.env("XDG_CACHE_HOME", self.0.path()).envs(variables);
         command
     }

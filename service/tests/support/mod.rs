@@ -156,8 +156,11 @@ pub fn metric(address: &str, name: &str, label: &str) -> f64 {
     get(address, "/metrics").unwrap().lines().filter(is_wanted).map(value).sum()
 }
 
+/// Never reaches the server or the cache that the tester's own environment names.
 pub fn wavesmith() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_wavesmith"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_wavesmith"));
+    command.env_remove("WAVESMITH_CACHE_DIR").env_remove("WAVESMITH_SERVER");
+    command
 }
 
 pub fn request(source: impl Into<Bytes>, gpu: &str) -> CompileRequest {

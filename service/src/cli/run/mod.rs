@@ -14,7 +14,7 @@ use anyhow::Context;
 use wavesmith_embedded::{backend_from_env, backend_named, config_for, report};
 use wavesmith_proto::Address;
 
-use super::{say, session};
+use super::{say_by_name, session};
 
 const NOTHING_CAME: &str = "no shaders came through. Pipelines need a driver with \
     VK_KHR_pipeline_binary. RADV sends LLVM IR only when it compiles with LLVM (see --radv-llvm), \
@@ -79,7 +79,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             Ok(child::exit_like(status))
         }
         Err(error) => {
-            say(format_args!("wavesmith: cannot run {}: {error}", args.program[0].display()));
+            say_by_name(format_args!("cannot run {}: {error}", args.program[0].display()));
             // A shell's codes.
             Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }))
         }
@@ -97,7 +97,7 @@ fn absolute(server: String) -> anyhow::Result<String> {
 fn summarize(report_file: &Path) {
     let summary = report::summary(report_file);
     if summary.is_empty() {
-        say(format_args!("wavesmith: {NOTHING_CAME}"));
+        say_by_name(NOTHING_CAME);
     }
-    summary.iter().for_each(|line| say(format_args!("wavesmith: {line}")));
+    summary.iter().for_each(say_by_name);
 }
